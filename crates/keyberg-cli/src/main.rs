@@ -1,0 +1,3 @@
+//! The `keyberg` command.
+
+fn main() {}

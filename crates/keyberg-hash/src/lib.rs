@@ -1,0 +1,1 @@
+//! Key normalisation, hash recipes and fingerprints over Arrow arrays.

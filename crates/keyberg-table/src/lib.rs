@@ -1,0 +1,1 @@
+//! Iceberg storage, catalogs, snapshots, commits and Parquet files for keyberg.

@@ -1,0 +1,1 @@
+//! Primary keys for Apache Iceberg, without a cluster.
