@@ -1,0 +1,42 @@
+//! Floats and doubles as Java 17's `toString` writes them.
+
+use super::decimal::{put_exponent, put_fraction, put_with_point};
+use super::float_digits::{Binary, Digits};
+use crate::cells::put;
+
+/// The longest text: a sign, the digits, a point and `E-308`.
+pub(super) const WIDTH: usize = Digits::CAPACITY + 7;
+
+pub(super) fn put_float(value: f32, out: &mut [u8]) -> usize {
+    put_number(value.into(), Binary::new(value.abs().to_bits().into(), 23, 127), out)
+}
+
+pub(super) fn put_double(value: f64, out: &mut [u8]) -> usize {
+    put_number(value, Binary::new(value.abs().to_bits(), 52, 1023), out)
+}
+
+fn put_number(value: f64, magnitude: Binary, out: &mut [u8]) -> usize {
+    if value.is_nan() {
+        return put(b"NaN", out);
+    }
+    out[0] = b'-';
+    let sign = usize::from(value.is_sign_negative());
+    let out = &mut out[sign..];
+    sign + match value.abs() {
+        0.0 => put(b"0.0", out),
+        f64::INFINITY => put(b"Infinity", out),
+        _ => put_digits(&magnitude.digits(), out),
+    }
+}
+
+/// Numbers from 0.001 to below 10^7 are written plainly. There is always a digit after the point.
+fn put_digits(digits: &Digits, out: &mut [u8]) -> usize {
+    match digits.exponent {
+        exponent @ 0..7 => put_with_point(digits.padded_to(exponent as usize + 2), exponent as usize + 1, out),
+        exponent @ -3..0 => put_fraction((-1 - exponent) as usize, digits.padded_to(1), out),
+        exponent => {
+            let end = put_with_point(digits.padded_to(2), 1, out);
+            end + put_exponent(exponent, &mut out[end..])
+        }
+    }
+}

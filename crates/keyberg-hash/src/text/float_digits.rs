@@ -1,0 +1,234 @@
+//! The decimal digits that Java 17 chooses for a float.
+//!
+//! They are not always the shortest that identify it (2e23 gives 1.9999999999999998E23), so no library that prints
+//! floats will do. This is Steele and White's digit generation, with Java's departures marked.
+
+use std::cmp::Ordering;
+use std::num::Wrapping;
+use std::ops::{Add, Div, Mul, Rem, Shl};
+
+use num_bigint::BigUint;
+
+/// A positive number, `significand * 2^unit`, whose neighbours are `2^unit` away.
+#[derive(Clone, Copy)]
+pub(super) struct Binary {
+    significand: u64,
+    unit: i32,
+}
+
+/// Significant digits, the first of which is worth `10^exponent`.
+pub(super) struct Digits {
+    text: [u8; Self::CAPACITY],
+    length: usize,
+    pub exponent: i32,
+}
+
+impl Binary {
+    /// Decodes the bits of an IEEE 754 number without its sign.
+    pub fn new(bits: u64, fraction_bits: i32, bias: i32) -> Self {
+        let (exponent, fraction) = ((bits >> fraction_bits) as i32, bits & ((1 << fraction_bits) - 1));
+        let significand = fraction | u64::from(exponent > 0) << fraction_bits;
+        Self { significand, unit: exponent.max(1) - bias - fraction_bits }
+    }
+
+    /// The digits of a finite number other than zero.
+    pub fn digits(self) -> Digits {
+        let zeros = self.significand.trailing_zeros() as i32;
+        let (odd, twos) = (self.significand >> zeros, self.unit + zeros);
+        if twos >= 0 && odd.ilog2() as i32 + twos < 63 {
+            return Digits::of_integer(odd << twos, self.unit);
+        }
+        let exponent = self.estimate_exponent();
+        // Java narrows the margin of a power of two on both sides, not just below it.
+        let margin_twos = self.unit - 1 - i32::from(odd == 1);
+        let least = margin_twos.min(exponent);
+        let ratio = Ratio {
+            odd,
+            fives: (-exponent).max(0) as u32,
+            twos: (twos - least) as usize,
+            margin_twos: (margin_twos - least) as usize,
+            divisor_fives: exponent.max(0) as u32,
+            divisor_twos: (exponent - least) as usize,
+        };
+        // Java's sums can overflow the word that it picks, and that shows in the last digit.
+        match ratio.bits() {
+            ..32 => ratio.digits::<Wrapping<i32>>(exponent),
+            32..64 => ratio.digits::<Wrapping<i64>>(exponent),
+            64..120 => ratio.digits::<u128>(exponent),
+            _ => ratio.digits::<BigUint>(exponent),
+        }
+    }
+
+    /// The power of ten of the first digit, or one more: a tangent to the logarithm at 1.5, as Java rounds it.
+    fn estimate_exponent(self) -> i32 {
+        let top = self.significand.ilog2();
+        let mantissa = self.significand as f64 / (1u64 << top) as f64;
+        let twos = f64::from(self.unit + top as i32);
+        #[expect(clippy::approx_constant, reason = "the estimate must round as Java's does")]
+        let logarithm = (mantissa - 1.5) * 0.289_529_654 + 0.176_091_259 + twos * 0.301_029_995_663_981;
+        logarithm.floor() as i32
+    }
+}
+
+/// The number divided by its estimated power of ten, and the margin within which digits still identify it.
+struct Ratio {
+    odd: u64,
+    fives: u32,
+    twos: usize,
+    margin_twos: usize,
+    divisor_fives: u32,
+    divisor_twos: usize,
+}
+
+impl Ratio {
+    /// The size that Java reckons for the larger of the dividend and ten times the divisor.
+    fn bits(&self) -> usize {
+        let of_fives = |fives: u32| if fives < 27 { 64 - (5u64.pow(fives) - 1).leading_zeros() } else { fives * 3 };
+        let dividend = (self.odd.ilog2() + 1 + of_fives(self.fives)) as usize + self.twos;
+        dividend.max(of_fives(self.divisor_fives + 1) as usize + self.divisor_twos + 1)
+    }
+
+    fn digits<N: Integer>(&self, exponent: i32) -> Digits
+    where
+        for<'n> &'n N: Add<Output = N> + Mul<Output = N> + Div<Output = N> + Rem<Output = N>,
+    {
+        let (ten, fives) = (N::new(10), N::power_of_five(self.fives));
+        let mut rest = (&N::new(self.odd) * &fives) << self.twos;
+        let mut margin = fives << self.margin_twos;
+        let divisor = N::power_of_five(self.divisor_fives) << self.divisor_twos;
+        let whole = &divisor * &ten;
+        let mut digits = Digits::new(exponent);
+        for place in 0..Digits::CAPACITY {
+            let digit = (&rest / &divisor).digit();
+            (rest, margin) = (&(&rest % &divisor) * &ten, &margin * &ten);
+            let (overflowed, reach) = (margin <= N::new(0), (&rest + &margin).cmp(&whole));
+            let down_is_near = overflowed || rest < margin;
+            let up_is_near = overflowed || reach.is_gt() || (reach.is_eq() && N::ROUNDS_UP_AT_MARGIN);
+            if place == 0 && digit == 0 && !up_is_near {
+                digits.exponent -= 1;
+            } else {
+                digits.push(digit);
+            }
+            // Java never stops at the first place of a number that it expects to write with an exponent.
+            if (down_is_near || up_is_near) && (place > 0 || (-3..8).contains(&digits.exponent)) {
+                let past_half = (&rest + &rest).compare_difference(&whole);
+                if up_is_near && (!down_is_near || past_half.is_gt() || (past_half.is_eq() && digit % 2 == 1)) {
+                    digits.round_up();
+                }
+                break;
+            }
+        }
+        digits
+    }
+}
+
+impl Digits {
+    /// More than any double needs.
+    pub const CAPACITY: usize = 20;
+
+    fn new(exponent: i32) -> Self {
+        Self { text: [b'0'; Self::CAPACITY], length: 0, exponent }
+    }
+
+    /// Java writes a whole number in full, but for the digits that are worth less than a quarter of its unit.
+    fn of_integer(number: u64, unit: i32) -> Self {
+        let dropped = (1u64 << (unit - 2).max(0)).ilog10();
+        let power = 10u64.pow(dropped);
+        let mut buffer = itoa::Buffer::new();
+        let text = buffer.format((number + power / 2) / power);
+        let mut digits = Self::new(text.len() as i32 - 1 + dropped as i32);
+        text.trim_end_matches('0').bytes().for_each(|digit| digits.push(digit - b'0'));
+        digits
+    }
+
+    /// The digits, followed by zeros if there are fewer than `length`.
+    pub fn padded_to(&self, length: usize) -> &[u8] {
+        &self.text[..self.length.max(length)]
+    }
+
+    fn push(&mut self, digit: u8) {
+        self.text[self.length] = b'0' + digit;
+        self.length += 1;
+    }
+
+    fn round_up(&mut self) {
+        for digit in self.text[..self.length].iter_mut().rev() {
+            if *digit != b'9' {
+                *digit += 1;
+                return;
+            }
+            *digit = b'0';
+        }
+        self.text[0] = b'1';
+        self.exponent += 1;
+    }
+}
+
+/// An integer type wide enough for one number's digit generation.
+trait Integer: Ord + Shl<usize, Output = Self> + Sized {
+    /// Whether a digit exactly at the upper margin counts as near: Java says so only beyond 64 bits.
+    const ROUNDS_UP_AT_MARGIN: bool = true;
+
+    fn new(value: u64) -> Self;
+    fn power_of_five(exponent: u32) -> Self;
+    fn digit(&self) -> u8;
+
+    /// The sign of `self - other`.
+    fn compare_difference(&self, other: &Self) -> Ordering {
+        self.cmp(other)
+    }
+}
+
+macro_rules! java_word {
+    ($word:ty) => {
+        impl Integer for Wrapping<$word> {
+            const ROUNDS_UP_AT_MARGIN: bool = false;
+
+            fn new(value: u64) -> Self {
+                Self(value as $word)
+            }
+
+            fn power_of_five(exponent: u32) -> Self {
+                Self(<$word>::wrapping_pow(5, exponent))
+            }
+
+            fn digit(&self) -> u8 {
+                self.0 as u8
+            }
+
+            fn compare_difference(&self, other: &Self) -> Ordering {
+                (self - other).0.cmp(&0)
+            }
+        }
+    };
+}
+java_word!(i32);
+java_word!(i64);
+
+impl Integer for u128 {
+    fn new(value: u64) -> Self {
+        value.into()
+    }
+
+    fn power_of_five(exponent: u32) -> Self {
+        5u128.pow(exponent)
+    }
+
+    fn digit(&self) -> u8 {
+        *self as u8
+    }
+}
+
+impl Integer for BigUint {
+    fn new(value: u64) -> Self {
+        value.into()
+    }
+
+    fn power_of_five(exponent: u32) -> Self {
+        Self::from(5u8).pow(exponent)
+    }
+
+    fn digit(&self) -> u8 {
+        self.iter_u32_digits().next().unwrap_or(0) as u8
+    }
+}
