@@ -1,0 +1,102 @@
+//! Pointers in the two SQL tables that PyIceberg's `SqlCatalog` and Java's `JdbcCatalog` use.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+
+use super::TableName;
+use super::pointer::{Pointer, Pointers};
+use crate::Result;
+use crate::storage::Storage;
+
+pub(super) const CREATE_TABLES: &str = "
+    CREATE TABLE IF NOT EXISTS iceberg_tables (
+        catalog_name VARCHAR(255) NOT NULL,
+        table_namespace VARCHAR(255) NOT NULL,
+        table_name VARCHAR(255) NOT NULL,
+        metadata_location VARCHAR(1000),
+        previous_metadata_location VARCHAR(1000),
+        iceberg_type VARCHAR(5),
+        PRIMARY KEY (catalog_name, table_namespace, table_name));
+    CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+        catalog_name VARCHAR(255) NOT NULL,
+        namespace VARCHAR(255) NOT NULL,
+        property_key VARCHAR(255) NOT NULL,
+        property_value VARCHAR(1000),
+        PRIMARY KEY (catalog_name, namespace, property_key));";
+
+// Older catalogs have no `iceberg_type`, so no statement names it. Every engine takes NULL there for a table.
+const LIST: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1";
+const GET: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+const ADD_NAMESPACE: &str = "
+    INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+    VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING";
+const ADD: &str = "
+    INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location)
+    VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+const SWAP: &str = "
+    UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location
+    WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND metadata_location = $5";
+const REMOVE: &str = "DELETE FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+
+/// SQL with `$1`, `$2` and so on, and their values.
+pub(super) type Statement<'a> = (&'static str, &'a [&'a str]);
+
+/// The text values of a row, by column.
+pub(super) type Row = HashMap<String, String>;
+
+/// A connection to SQLite or PostgreSQL.
+pub(super) trait Database: Send + Sync + Debug {
+    /// Runs a query. A database without our tables has no rows, and is left as it is.
+    fn query(&self, statement: Statement<'_>) -> Result<Vec<Row>>;
+
+    /// Runs statements in one durable transaction, and returns how many rows the last one changed.
+    ///
+    /// Creates our tables if they are missing. The error's kind is `OutcomeUnknown` if it may have committed.
+    fn write(&self, statements: &[Statement<'_>]) -> Result<u64>;
+}
+
+#[derive(Debug)]
+pub(super) struct SqlPointers<D> {
+    database: D,
+    catalog_name: String,
+}
+
+impl<D: Database> SqlPointers<D> {
+    pub(super) fn new(database: D, storage: &Storage) -> Self {
+        Self { database, catalog_name: storage.options().get("keyberg_catalog_name").unwrap_or("default").to_owned() }
+    }
+
+    /// The rows that are tables rather than views.
+    fn tables(&self, statement: Statement<'_>) -> Result<impl Iterator<Item = Row> + use<D>> {
+        let is_table = |row: &Row| row.get("iceberg_type").is_none_or(|kind| kind == "TABLE");
+        Ok(self.database.query(statement)?.into_iter().filter(is_table))
+    }
+}
+
+impl<D: Database> Pointers for SqlPointers<D> {
+    fn list(&self) -> Result<Vec<TableName>> {
+        let name = |row: Row| Some(TableName::listed(row.get("table_namespace")?, row.get("table_name")?));
+        Ok(self.tables((LIST, &[&self.catalog_name]))?.filter_map(name).collect())
+    }
+
+    fn get(&self, name: &TableName) -> Result<Option<Pointer>> {
+        let mut rows = self.tables((GET, &[&self.catalog_name, name.namespace(), name.name()]))?;
+        Ok(rows.find_map(|mut row| row.remove("metadata_location")).map(|location| Pointer { location, tag: None }))
+    }
+
+    fn swap(&self, name: &TableName, expected: Option<&Pointer>, location: &str) -> Result<Option<Pointer>> {
+        let (catalog, namespace, table) = (self.catalog_name.as_str(), name.namespace(), name.name());
+        let changed = match expected {
+            Some(old) => self.database.write(&[(SWAP, &[catalog, namespace, table, location, &old.location])])?,
+            None => self
+                .database
+                .write(&[(ADD_NAMESPACE, &[catalog, namespace]), (ADD, &[catalog, namespace, table, location])])?,
+        };
+        Ok((changed > 0).then(|| Pointer { location: location.to_owned(), tag: None }))
+    }
+
+    fn remove(&self, name: &TableName) -> Result<bool> {
+        let key = [&self.catalog_name, name.namespace(), name.name()];
+        Ok(self.get(name)?.is_some() && self.database.write(&[(REMOVE, &key)])? > 0)
+    }
+}

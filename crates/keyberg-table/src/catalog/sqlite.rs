@@ -1,0 +1,112 @@
+//! The SQLite file of a local warehouse.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params_from_iter};
+
+use super::sql::{CREATE_TABLES, Database, Row, Statement};
+use crate::storage::create_durable_folder;
+use crate::{Error, ErrorKind, Result};
+
+/// About a minute of waiting for another program's lock.
+const MAX_WAITS: i32 = 60_000;
+
+#[derive(Debug)]
+pub(super) struct Sqlite {
+    path: PathBuf,
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Sqlite {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, connection: Mutex::new(None) }
+    }
+
+    fn connection(&self) -> Result<MappedMutexGuard<'_, Connection>> {
+        let mut slot = self.connection.lock();
+        let connection = match slot.take() {
+            Some(connection) => connection,
+            None => self.connect().map_err(|cause| self.failure(cause))?,
+        };
+        Ok(MutexGuard::map(slot, |slot| slot.insert(connection)))
+    }
+
+    fn connect(&self) -> rusqlite::Result<Connection> {
+        let mut connection = Connection::open(&self.path)?;
+        connection.busy_handler(Some(wait_briefly))?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        // A journal that stays in place is the cheapest to sync, and unlike a write-ahead log it leaves every
+        // commit in the one file that people copy. A file that its owner has put in WAL mode stays so.
+        if connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? != "wal" {
+            connection.pragma_update(None, "journal_mode", "PERSIST")?;
+        }
+        Ok(connection)
+    }
+
+    fn failure(&self, cause: rusqlite::Error) -> Error {
+        let damaged = matches!(cause.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt));
+        let kind = if damaged { ErrorKind::Corrupt } else { ErrorKind::Unavailable };
+        Error::new(kind, format!("cannot use the catalog {}", self.path.display())).because(cause)
+    }
+}
+
+/// SQLite's own handler sleeps for up to 100 ms, which is many commits.
+fn wait_briefly(waits: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(fastrand::u64(200..1800)));
+    waits < MAX_WAITS
+}
+
+/// SQLite numbers `$2` by where it first appears, and `?2` by its digit.
+fn prepare<'a>(connection: &'a Connection, sql: &str) -> rusqlite::Result<rusqlite::Statement<'a>> {
+    connection.prepare(&sql.replace('$', "?"))
+}
+
+fn select(connection: &Connection, (sql, values): Statement<'_>) -> rusqlite::Result<Vec<Row>> {
+    if !connection.table_exists(None, "iceberg_tables")? {
+        return Ok(Vec::new());
+    }
+    let mut statement = prepare(connection, sql)?;
+    let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
+    let texts = |row: &rusqlite::Row<'_>| {
+        Ok(columns.iter().enumerate().filter_map(|(index, name)| Some((name.clone(), row.get(index).ok()?))).collect())
+    };
+    statement.query_map(params_from_iter(values), texts)?.collect()
+}
+
+fn begin<'a>(
+    connection: &'a mut Connection,
+    statements: &[Statement<'_>],
+) -> rusqlite::Result<(Transaction<'a>, usize)> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    transaction.execute_batch(CREATE_TABLES)?;
+    let mut changed = 0;
+    for (sql, values) in statements {
+        changed = prepare(&transaction, sql)?.execute(params_from_iter(*values))?;
+    }
+    Ok((transaction, changed))
+}
+
+impl Database for Sqlite {
+    fn query(&self, statement: Statement<'_>) -> Result<Vec<Row>> {
+        if !self.path.try_exists().map_err(|cause| Error::io("find", self.path.display(), cause))? {
+            return Ok(Vec::new());
+        }
+        select(&*self.connection()?, statement).map_err(|cause| self.failure(cause))
+    }
+
+    fn write(&self, statements: &[Statement<'_>]) -> Result<u64> {
+        if let Some(folder) = self.path.parent().filter(|folder| !folder.exists()) {
+            create_durable_folder(folder)?;
+        }
+        let mut connection = self.connection()?;
+        let (transaction, changed) = begin(&mut connection, statements).map_err(|cause| self.failure(cause))?;
+        transaction.commit().map_err(|cause| match cause.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull) => self.failure(cause),
+            _ => Error::new(ErrorKind::OutcomeUnknown, "the catalog failed while committing")
+                .because(self.failure(cause)),
+        })?;
+        Ok(changed as u64)
+    }
+}

@@ -1,0 +1,285 @@
+//! A table's metadata file.
+//!
+//! Every commit reads and writes the whole file, so snapshots stay as text until they are asked for.
+//! Fields that keyberg does not know are written back unchanged.
+
+mod parse;
+mod snapshot;
+mod update;
+mod verbatim;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use iceberg::spec::{
+    MetadataLog, PartitionSpec, PartitionSpecRef, Schema, SchemaRef, SnapshotLog, SnapshotReference, SortOrder,
+    SortOrderRef, UnboundPartitionSpec,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+pub use snapshot::{Snapshot, SnapshotDetails};
+pub use update::Update;
+use verbatim::Verbatim;
+
+use crate::{Error, Result};
+
+/// The branch that readers see.
+pub const MAIN_BRANCH: &str = "main";
+
+/// Partition field ids start after this one.
+const NO_PARTITION_ID: i32 = 999;
+
+/// One version of a table's metadata.
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    format_version: u8,
+    uuid: Uuid,
+    location: String,
+    last_sequence_number: i64,
+    last_updated_ms: i64,
+    last_column_id: i32,
+    last_partition_id: i32,
+    next_row_id: u64,
+    schemas: Versions<Schema>,
+    specs: Versions<PartitionSpec>,
+    sort_orders: Versions<SortOrder>,
+    properties: BTreeMap<String, String>,
+    refs: BTreeMap<String, SnapshotReference>,
+    snapshots: Arc<Snapshots>,
+    snapshot_log: Vec<SnapshotLog>,
+    metadata_log: Vec<MetadataLog>,
+    statistics: Vec<Verbatim<StatisticsFile>>,
+    partition_statistics: Vec<Verbatim<StatisticsFile>>,
+    unknown: BTreeMap<String, Box<RawValue>>,
+}
+
+/// Every schema, spec or sort order that a table has had, and the one in force.
+#[derive(Debug, Clone)]
+struct Versions<T> {
+    all: Vec<Verbatim<T>>,
+    current: Verbatim<T>,
+}
+
+impl<T: Clone + Serialize> Versions<T> {
+    fn of(first: T) -> Result<Self> {
+        let current = Verbatim::new(first)?;
+        Ok(Self { all: vec![current.clone()], current })
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.all.iter().map(|version| &version.value)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+struct Snapshots {
+    all: Vec<Snapshot>,
+    position_by_id: HashMap<i64, usize>,
+}
+
+impl Snapshots {
+    fn new(all: Vec<Snapshot>) -> Self {
+        Self { position_by_id: all.iter().map(Snapshot::id).zip(0..).collect(), all }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct StatisticsFile {
+    snapshot_id: i64,
+    statistics_path: String,
+}
+
+impl Metadata {
+    /// The metadata of a new, empty table. It keeps the field ids of `schema`.
+    pub fn new(
+        schema: Schema,
+        spec: UnboundPartitionSpec,
+        sort_order: SortOrder,
+        location: impl Into<String>,
+        format_version: u8,
+        properties: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self> {
+        if !(2..=3).contains(&format_version) {
+            return Err(Error::unsupported(format!("cannot create a table of format v{format_version}: use 2 or 3")));
+        }
+        let schema = schema.into_builder().with_schema_id(0).build()?;
+        let spec = spec.with_spec_id(0).bind(schema.clone())?;
+        let empty = Self {
+            format_version,
+            uuid: Uuid::new_v4(),
+            location: location.into(),
+            last_sequence_number: 0,
+            last_updated_ms: 0,
+            last_column_id: schema.highest_field_id(),
+            last_partition_id: spec.highest_field_id().unwrap_or(NO_PARTITION_ID),
+            next_row_id: 0,
+            sort_orders: Versions::of(update::bind_sort_order(&sort_order, 1, &schema)?)?,
+            schemas: Versions::of(schema)?,
+            specs: Versions::of(spec)?,
+            properties: properties.into_iter().filter(|(name, _)| name != update::FORMAT_VERSION_PROPERTY).collect(),
+            refs: BTreeMap::new(),
+            snapshots: Arc::default(),
+            snapshot_log: Vec::new(),
+            metadata_log: Vec::new(),
+            statistics: Vec::new(),
+            partition_statistics: Vec::new(),
+            unknown: BTreeMap::new(),
+        };
+        empty.check_schema()?;
+        empty.apply(&[])
+    }
+
+    /// The Iceberg format version: 1, 2 or 3.
+    pub fn format_version(&self) -> u8 {
+        self.format_version
+    }
+
+    /// What tells this table from an earlier one of the same name.
+    pub fn uuid(&self) -> Uuid {
+        self.uuid
+    }
+
+    /// The table's folder, without a closing slash.
+    pub fn location(&self) -> &str {
+        self.location.trim_end_matches('/')
+    }
+
+    /// The folder for metadata files and manifests: `write.metadata.path`, or `metadata` in the table's folder.
+    pub fn metadata_folder(&self) -> String {
+        match self.properties.get("write.metadata.path") {
+            Some(folder) => folder.trim_end_matches('/').to_owned(),
+            None => format!("{}/metadata", self.location()),
+        }
+    }
+
+    pub(crate) fn set_location(&mut self, location: String) {
+        self.location = location;
+    }
+
+    /// The highest sequence number that a snapshot has had.
+    pub fn last_sequence_number(&self) -> i64 {
+        self.last_sequence_number
+    }
+
+    /// When this version was made. A new snapshot's timestamp should not be earlier.
+    pub fn last_updated_ms(&self) -> i64 {
+        self.last_updated_ms
+    }
+
+    /// The highest field id that a column has had.
+    pub fn last_column_id(&self) -> i32 {
+        self.last_column_id
+    }
+
+    /// The highest field id that a partition field has had.
+    pub fn last_partition_id(&self) -> i32 {
+        self.last_partition_id
+    }
+
+    /// The first row id that is not assigned yet; 0 before format v3.
+    pub fn next_row_id(&self) -> u64 {
+        self.next_row_id
+    }
+
+    /// The current schema.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schemas.current.value
+    }
+
+    /// The schema with this id.
+    pub fn schema_by_id(&self, id: i32) -> Option<&SchemaRef> {
+        self.schemas().find(|schema| schema.schema_id() == id)
+    }
+
+    /// Every schema.
+    pub fn schemas(&self) -> impl Iterator<Item = &SchemaRef> {
+        self.schemas.iter()
+    }
+
+    /// The partition spec for new files.
+    pub fn spec(&self) -> &PartitionSpecRef {
+        &self.specs.current.value
+    }
+
+    /// The partition spec with this id.
+    pub fn spec_by_id(&self, id: i32) -> Option<&PartitionSpecRef> {
+        self.specs().find(|spec| spec.spec_id() == id)
+    }
+
+    /// Every partition spec.
+    pub fn specs(&self) -> impl Iterator<Item = &PartitionSpecRef> {
+        self.specs.iter()
+    }
+
+    /// The sort order for new files.
+    pub fn sort_order(&self) -> &SortOrderRef {
+        &self.sort_orders.current.value
+    }
+
+    /// Every sort order.
+    pub fn sort_orders(&self) -> impl Iterator<Item = &SortOrderRef> {
+        self.sort_orders.iter()
+    }
+
+    /// The table properties.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.properties
+    }
+
+    /// Branches and tags by name, including `main` if the table has a current snapshot.
+    pub fn refs(&self) -> &BTreeMap<String, SnapshotReference> {
+        &self.refs
+    }
+
+    fn current_snapshot_id(&self) -> Option<i64> {
+        self.refs.get(MAIN_BRANCH).map(|main| main.snapshot_id)
+    }
+
+    /// The snapshot that readers see.
+    pub fn current_snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot(self.current_snapshot_id()?)
+    }
+
+    /// The snapshot with this id.
+    pub fn snapshot(&self, id: i64) -> Option<&Snapshot> {
+        self.snapshots.all.get(*self.snapshots.position_by_id.get(&id)?)
+    }
+
+    /// Every snapshot, in the order of the file.
+    pub fn snapshots(&self) -> &[Snapshot] {
+        &self.snapshots.all
+    }
+
+    /// A snapshot, then its parent and so on, as far back as they have not expired.
+    pub fn ancestors(&self, id: i64) -> impl Iterator<Item = &Snapshot> {
+        // The bound ends a cycle in a damaged file.
+        std::iter::successors(self.snapshot(id), |child| self.snapshot(child.parent_id()?)).take(self.snapshots().len())
+    }
+
+    /// When each snapshot became current, oldest first.
+    pub fn snapshot_log(&self) -> &[SnapshotLog] {
+        &self.snapshot_log
+    }
+
+    /// Earlier metadata files, oldest first.
+    pub fn metadata_log(&self) -> &[MetadataLog] {
+        &self.metadata_log
+    }
+
+    /// The snapshot id and location of each file of table or partition statistics.
+    pub fn statistics_files(&self) -> impl Iterator<Item = (i64, &str)> {
+        let files = self.statistics.iter().chain(&self.partition_statistics);
+        files.map(|file| (file.value.snapshot_id, file.value.statistics_path.as_str()))
+    }
+
+    /// Whether the table uses Iceberg's own encryption.
+    pub fn is_encrypted(&self) -> bool {
+        let has_keys = self.unknown.get("encryption-keys").is_some_and(|keys| keys.get().contains('{'));
+        has_keys || self.properties.contains_key("encryption.key-id")
+    }
+}

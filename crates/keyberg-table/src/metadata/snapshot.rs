@@ -1,0 +1,171 @@
+//! Snapshots, kept as the JSON text they came in. A table has thousands, and a call looks into a few.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::json;
+
+use crate::{Error, Result};
+
+/// One state of a table. Cloning it is cheap.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    id: i64,
+    parent_id: Option<i64>,
+    sequence_number: i64,
+    timestamp_ms: i64,
+    json: Bytes,
+    details: OnceLock<Arc<SnapshotDetails>>,
+}
+
+/// The parts of a snapshot that are parsed on demand.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct SnapshotDetails {
+    /// The location of its manifest list.
+    pub manifest_list: String,
+    /// What it did, including the `operation`.
+    #[serde(default)]
+    pub summary: BTreeMap<String, String>,
+    /// The schema that was current when it was made.
+    pub schema_id: Option<i32>,
+    /// In format v3, the first row id that it assigned.
+    pub first_row_id: Option<u64>,
+    /// In format v3, how many row ids it assigned.
+    pub added_rows: Option<u64>,
+}
+
+impl Snapshot {
+    /// A snapshot to add to a table.
+    pub fn new(
+        id: i64,
+        parent_id: Option<i64>,
+        sequence_number: i64,
+        timestamp_ms: i64,
+        details: SnapshotDetails,
+    ) -> Self {
+        // The numbers go first, so that `parse` can stop early.
+        let fields = [
+            ("snapshot-id", json!(id)),
+            ("parent-snapshot-id", json!(parent_id)),
+            ("sequence-number", json!(sequence_number)),
+            ("timestamp-ms", json!(timestamp_ms)),
+            ("manifest-list", json!(details.manifest_list)),
+            ("summary", json!(details.summary)),
+            ("schema-id", json!(details.schema_id)),
+            ("first-row-id", json!(details.first_row_id)),
+            ("added-rows", json!(details.added_rows)),
+        ];
+        let present = fields.iter().filter(|(_, value)| !value.is_null());
+        let members: Vec<_> = present.map(|(name, value)| format!("\"{name}\":{value}")).collect();
+        let json = format!("{{{}}}", members.join(",")).into();
+        Self { id, parent_id, sequence_number, timestamp_ms, json, details: Arc::new(details).into() }
+    }
+
+    /// Reads the numbers from `text`, which is valid JSON inside `document`.
+    pub(super) fn parse(document: &Bytes, text: &str) -> Result<Self> {
+        let mut numbers = Numbers::default();
+        let read = serde_json::Deserializer::from_str(text).deserialize_map(&mut numbers);
+        // The parser objects when it is stopped early, which is no fault of the text.
+        if let (Err(cause), false) = (read, numbers.are_complete()) {
+            return Err(Error::corrupt("a snapshot cannot be read").because(cause));
+        }
+        let (id, timestamp_ms) = numbers
+            .id
+            .zip(numbers.timestamp_ms)
+            .ok_or_else(|| Error::corrupt("a snapshot has no id or no timestamp"))?;
+        Ok(Self {
+            id,
+            parent_id: numbers.parent_id,
+            sequence_number: numbers.sequence_number.unwrap_or(0),
+            timestamp_ms,
+            json: document.slice_ref(text.as_bytes()),
+            details: OnceLock::new(),
+        })
+    }
+
+    /// Its id.
+    pub fn id(&self) -> i64 {
+        self.id
+    }
+
+    /// The snapshot it was made from, which may have expired.
+    pub fn parent_id(&self) -> Option<i64> {
+        self.parent_id
+    }
+
+    /// Its place in the order of commits; 0 in format v1.
+    pub fn sequence_number(&self) -> i64 {
+        self.sequence_number
+    }
+
+    /// When it was made, in milliseconds since the epoch.
+    pub fn timestamp_ms(&self) -> i64 {
+        self.timestamp_ms
+    }
+
+    /// Its manifest list, summary and the rest.
+    pub fn details(&self) -> Result<&SnapshotDetails> {
+        if let Some(details) = self.details.get() {
+            return Ok(details);
+        }
+        let details = serde_json::from_slice(&self.json)
+            .map_err(|cause| Error::corrupt(format!("snapshot {} cannot be read", self.id)).because(cause))?;
+        Ok(self.details.get_or_init(|| Arc::new(details)))
+    }
+
+    pub(crate) fn json(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+#[derive(Default)]
+struct Numbers {
+    id: Option<i64>,
+    parent_id: Option<i64>,
+    sequence_number: Option<i64>,
+    timestamp_ms: Option<i64>,
+}
+
+impl Numbers {
+    fn are_complete(&self) -> bool {
+        self.id.and(self.parent_id).and(self.sequence_number).and(self.timestamp_ms).is_some()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "kebab-case")]
+enum Member {
+    SnapshotId,
+    ParentSnapshotId,
+    SequenceNumber,
+    TimestampMs,
+    #[serde(other)]
+    Other,
+}
+
+impl<'de> Visitor<'de> for &mut Numbers {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a snapshot")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while !self.are_complete() {
+            match map.next_key()? {
+                Some(Member::SnapshotId) => self.id = map.next_value()?,
+                Some(Member::ParentSnapshotId) => self.parent_id = map.next_value()?,
+                Some(Member::SequenceNumber) => self.sequence_number = map.next_value()?,
+                Some(Member::TimestampMs) => self.timestamp_ms = map.next_value()?,
+                Some(Member::Other) => _ = map.next_value::<IgnoredAny>()?,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! Counts the work that reaches a backend.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use super::{Pending, RangeReader, Sink};
+use crate::Result;
+
+/// The work done through a [`Storage`](super::Storage). Reads that the cache serves are not counted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// One for each file or range read, file written, listing, size asked and batch deleted. Retries are not counted.
+    pub requests: u64,
+    /// Bytes read.
+    pub bytes_read: u64,
+    /// Bytes written.
+    pub bytes_written: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Meter {
+    requests: AtomicU64,
+    bytes_read: AtomicU64,
+    bytes_written: AtomicU64,
+}
+
+impl Meter {
+    pub(super) fn requested(&self, requests: usize) {
+        self.requests.fetch_add(requests as u64, Relaxed);
+    }
+
+    pub(super) fn read(&self, bytes: usize) {
+        self.bytes_read.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn wrote(&self, bytes: usize) {
+        self.bytes_written.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        Usage {
+            requests: self.requests.load(Relaxed),
+            bytes_read: self.bytes_read.load(Relaxed),
+            bytes_written: self.bytes_written.load(Relaxed),
+        }
+    }
+}
+
+/// A reader or a sink whose work is counted.
+pub(super) struct Metered<T>(pub(super) T, pub(super) Arc<Meter>);
+
+impl RangeReader for Metered<Arc<dyn RangeReader>> {
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.1.requested(ranges.len());
+        self.0.read_ranges(ranges).inspect(|parts| self.1.read(parts.iter().map(Bytes::len).sum()))
+    }
+
+    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.1.requested(1);
+        self.0.read_into(offset, buffer).inspect(|()| self.1.read(buffer.len()))
+    }
+}
+
+impl Sink for Metered<Box<dyn Sink>> {
+    fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.1.wrote(bytes.len());
+        self.0.write(bytes)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Pending> {
+        self.1.requested(1);
+        self.0.finish()
+    }
+}

@@ -1,0 +1,177 @@
+//! Files, on the local disk or in an object store.
+
+mod backend;
+mod descriptor;
+mod fsync;
+mod local;
+mod location;
+mod meter;
+mod options;
+mod parallel;
+mod pending;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rayon::prelude::*;
+
+pub use backend::{Backend, Durability, Object, Precondition, RangeReader, Sink, Tag};
+pub(crate) use fsync::create_durable_folder;
+pub(crate) use location::Location;
+pub use location::{canonical, join};
+pub use meter::Usage;
+use meter::{Meter, Metered};
+use options::Options;
+pub use pending::Pending;
+
+use crate::{Error, Result};
+
+/// Reads and writes files wherever their locations point. Clones share clients and counters.
+#[derive(Clone)]
+pub struct Storage {
+    options: Arc<Options>,
+    local: Arc<dyn Backend>,
+    meter: Arc<Meter>,
+}
+
+impl Storage {
+    /// Storage configured by the environment, overridden by `options` of the same names in either case.
+    pub fn new(options: &HashMap<String, String>) -> Self {
+        let options = Arc::new(Options::from_environment().with(options));
+        Self { options, local: Arc::new(local::Local), meter: Arc::default() }
+    }
+
+    /// This storage with each backend passed through `wrap`.
+    pub fn wrapped(&self, wrap: impl Fn(Arc<dyn Backend>) -> Arc<dyn Backend> + Send + Sync + 'static) -> Self {
+        Self { local: wrap(self.local.clone()), ..self.clone() }
+    }
+
+    /// A clone with counters of its own, starting at zero.
+    pub fn metered(&self) -> Self {
+        Self { meter: Arc::default(), ..self.clone() }
+    }
+
+    /// The work done so far.
+    pub fn usage(&self) -> Usage {
+        self.meter.usage()
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn backend(&self, location: &str) -> Result<Arc<dyn Backend>> {
+        match Location::parse(location) {
+            Location::Local(_) => Ok(self.local.clone()),
+            Location::Remote { .. } => Err(Error::unsupported(format!("{location} is not a local path"))),
+        }
+    }
+
+    /// The backend for one counted request.
+    fn request(&self, location: &str) -> Result<Arc<dyn Backend>> {
+        self.meter.requested(1);
+        self.backend(location)
+    }
+
+    /// Whether a location is across a network.
+    pub fn is_remote(&self, location: &str) -> bool {
+        matches!(Location::parse(location), Location::Remote { .. })
+    }
+
+    /// Reads a whole file.
+    pub fn read(&self, location: &str) -> Result<Bytes> {
+        self.request(location)?.read(location).inspect(|bytes| self.meter.read(bytes.len()))
+    }
+
+    /// Prepares to read parts of a file. Remote ranges that lie close together share a request.
+    pub fn open(&self, location: &str) -> Result<Arc<dyn RangeReader>> {
+        Ok(Arc::new(Metered(self.backend(location)?.open(location)?, self.meter.clone())))
+    }
+
+    /// Starts a file, and makes its parent folders.
+    pub fn create(&self, location: &str, durability: Durability) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Metered(self.backend(location)?.create(location, durability)?, self.meter.clone())))
+    }
+
+    /// Writes a whole file.
+    pub fn put(&self, location: &str, bytes: Bytes, durability: Durability) -> Result<Pending> {
+        write_whole(self.create(location, durability)?, bytes)
+    }
+
+    /// Every file under a folder, at any depth and in no order. A missing folder is empty.
+    pub fn list(&self, folder: &str) -> Result<Vec<Object>> {
+        self.request(folder)?.list(folder)
+    }
+
+    /// Removes files. Those already missing are no error.
+    pub fn delete(&self, locations: &[String]) -> Result<()> {
+        let same_backend = |a: &String, b: &String| match (Location::parse(a), Location::parse(b)) {
+            (Location::Local(_), Location::Local(_)) => true,
+            (Location::Remote { scheme, bucket, .. }, Location::Remote { scheme: other, bucket: second, .. }) => {
+                (scheme, bucket) == (other, second)
+            }
+            _ => false,
+        };
+        locations.chunk_by(same_backend).try_for_each(|batch| self.request(&batch[0])?.delete(batch))
+    }
+
+    /// The length of a file in bytes.
+    pub fn size(&self, location: &str) -> Result<u64> {
+        self.request(location)?.size(location)
+    }
+
+    /// Maps `items` in order, where `f` reads or writes files near `location_hint`.
+    ///
+    /// Local work runs on rayon's current pool. Remote work gets up to 32 threads, so that its latency overlaps.
+    pub fn map_io<T: Sync, R: Send>(
+        &self,
+        location_hint: &str,
+        items: &[T],
+        f: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        if self.is_remote(location_hint) { parallel::map_waiting(items, f) } else { items.par_iter().map(&f).collect() }
+    }
+
+    /// [`Storage::read`] for a file that never changes.
+    pub fn read_cached(&self, location: &str) -> Result<Bytes> {
+        self.read(location)
+    }
+
+    /// [`Storage::open`] for a file of `size` bytes that never changes.
+    pub fn open_cached(&self, location: &str, _size: u64) -> Result<Arc<dyn RangeReader>> {
+        self.open(location)
+    }
+
+    /// [`Storage::create`] for a file that never changes.
+    pub fn create_cached(&self, location: &str, durability: Durability) -> Result<Box<dyn Sink>> {
+        self.create(location, durability)
+    }
+
+    /// [`Storage::put`] for a file that never changes.
+    pub fn put_cached(&self, location: &str, bytes: Bytes, durability: Durability) -> Result<Pending> {
+        write_whole(self.create_cached(location, durability)?, bytes)
+    }
+
+    /// Drops the cached copy of a file.
+    pub fn forget_cached(&self, _location: &str) {}
+}
+
+fn write_whole(mut sink: Box<dyn Sink>, bytes: Bytes) -> Result<Pending> {
+    sink.write(bytes)?;
+    sink.finish()
+}
+
+/// Storage configured by the environment alone.
+impl Default for Storage {
+    fn default() -> Self {
+        Self::new(&HashMap::new())
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").field("options", self.options()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! Writes that are still on their way to the disk or the store.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+
+use super::fsync;
+use crate::Result;
+
+type Wait = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// Finished files that may not be safe yet. The default has nothing to wait for.
+#[derive(Default)]
+#[must_use = "a file is not safe until it has been waited for"]
+pub struct Pending {
+    /// The lock only makes this type `Sync`.
+    waits: Mutex<Vec<Wait>>,
+    /// Local folders with new entries.
+    folders: Vec<PathBuf>,
+}
+
+impl Pending {
+    /// Work that is done when `wait` returns.
+    pub fn new(wait: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        Self { waits: Mutex::new(vec![Box::new(wait)]), folders: Vec::new() }
+    }
+
+    pub(super) fn entries_of(folders: Vec<PathBuf>) -> Self {
+        Self { waits: Mutex::default(), folders }
+    }
+
+    pub(super) fn include(&mut self, other: Self) {
+        self.waits.get_mut().extend(other.waits.into_inner());
+        self.folders.extend(other.folders);
+    }
+
+    /// Returns once the file, and its entry in its folder, are safe.
+    pub fn wait(self) -> Result<()> {
+        let folders: BTreeSet<_> = self.folders.into_iter().collect();
+        let mut waits = self.waits.into_inner();
+        waits.extend(folders.into_iter().flat_map(|folder| fsync::folder(folder).waits.into_inner()));
+        // Wait for the rest after a failure too, so that no upload lands after the caller has cleaned up.
+        let results: Vec<_> = waits.into_iter().map(|wait| wait()).collect();
+        results.into_iter().collect()
+    }
+
+    /// Waits for many files, syncing each folder once.
+    pub fn wait_all(files: Vec<Self>) -> Result<()> {
+        let mut all = Self::default();
+        files.into_iter().for_each(|file| all.include(file));
+        all.wait()
+    }
+}
+
+impl fmt::Debug for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}
