@@ -2,9 +2,38 @@
 //!
 //! Everything here blocks, and runs on keyberg's own threads. Network calls go to a small runtime of their own.
 
+mod cache;
 pub mod catalog;
+mod columns;
+mod commit;
+mod deletes;
 mod error;
+pub mod manifest;
 pub mod metadata;
+mod parquet_file;
+mod partition;
+mod properties;
+mod scalar;
+mod scan;
+mod snapshot;
+mod sort;
+mod spill;
+mod staging;
 pub mod storage;
+mod view;
+mod writer;
 
+pub use cache::Cache;
+pub use columns::{Columns, LAST_UPDATED, ROW_ID, arrow_field, is_uuid, memory_size, take_rows};
+pub use commit::Target;
+pub use deletes::decode_vector;
 pub use error::{Error, ErrorKind, Result};
+pub use parquet_file::{BLOOM_PREFIX, Batches, ParquetFile, RowGroup, StoredRows};
+pub use partition::{Partition, group_by_partition, transform};
+pub use scalar::Scalar;
+pub use scan::Split;
+pub use snapshot::{FileChanges, NewSnapshot};
+pub use spill::Spill;
+pub use staging::Staging;
+pub use view::{DataFile, RowAt, View};
+pub use writer::{RowHook, TableWriter};

@@ -1,0 +1,149 @@
+//! A data file or delete file, as a manifest describes it.
+
+use iceberg::spec::{NestedField, PrimitiveType};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::partition_values::PartitionValues;
+use crate::{Partition, Scalar};
+
+/// The field id of `file_path` in a position delete file.
+pub(crate) const DELETE_PATH: i32 = i32::MAX - 101;
+
+/// What a file holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i32", into = "i32")]
+pub enum Content {
+    /// Rows.
+    #[default]
+    Data,
+    /// Positions of deleted rows, in Parquet or as a deletion vector.
+    PositionDeletes,
+    /// Values of deleted rows.
+    EqualityDeletes,
+}
+
+impl From<Content> for i32 {
+    fn from(content: Content) -> Self {
+        content as i32
+    }
+}
+
+impl TryFrom<i32> for Content {
+    type Error = String;
+
+    fn try_from(code: i32) -> Result<Self, String> {
+        let known = [Self::Data, Self::PositionDeletes, Self::EqualityDeletes];
+        known.into_iter().find(|content| *content as i32 == code).ok_or_else(|| format!("unknown file content {code}"))
+    }
+}
+
+/// A figure about one column.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Keyed<T> {
+    /// The column's field id.
+    pub key: i32,
+    /// The figure.
+    pub value: T,
+}
+
+fn find<T>(figures: &Option<Vec<Keyed<T>>>, id: i32) -> Option<&T> {
+    figures.as_ref()?.iter().find(|figure| figure.key == id).map(|figure| &figure.value)
+}
+
+/// The `data_file` of a manifest entry, with what the entry adds to it. Fields are named as in the Iceberg spec.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct ContentFile {
+    pub content: Content,
+    pub file_path: String,
+    pub file_format: String,
+    pub(crate) partition: PartitionValues,
+    pub record_count: u64,
+    pub file_size_in_bytes: u64,
+    pub column_sizes: Option<Vec<Keyed<i64>>>,
+    pub value_counts: Option<Vec<Keyed<i64>>>,
+    pub null_value_counts: Option<Vec<Keyed<i64>>>,
+    pub nan_value_counts: Option<Vec<Keyed<i64>>>,
+    pub lower_bounds: Option<Vec<Keyed<ByteBuf>>>,
+    pub upper_bounds: Option<Vec<Keyed<ByteBuf>>>,
+    pub key_metadata: Option<ByteBuf>,
+    pub split_offsets: Option<Vec<i64>>,
+    pub equality_ids: Option<Vec<i32>>,
+    pub sort_order_id: Option<i32>,
+    pub first_row_id: Option<i64>,
+    pub referenced_data_file: Option<String>,
+    pub content_offset: Option<i64>,
+    pub content_size_in_bytes: Option<i64>,
+    #[serde(skip)]
+    pub spec_id: i32,
+    /// The snapshot that added the file.
+    #[serde(skip)]
+    pub snapshot_id: i64,
+    /// The data sequence number, which says which deletes apply.
+    #[serde(skip)]
+    pub sequence_number: i64,
+    #[serde(skip)]
+    pub file_sequence_number: i64,
+}
+
+impl ContentFile {
+    /// The file's partition under its spec.
+    pub fn partition(&self) -> &Partition {
+        &self.partition.values
+    }
+
+    /// Whether this is a deletion vector.
+    pub fn is_vector(&self) -> bool {
+        self.file_format.eq_ignore_ascii_case("puffin")
+    }
+
+    /// What tells files apart: several deletion vectors share a path.
+    pub fn identity(&self) -> (&str, Option<i64>) {
+        (&self.file_path, self.content_offset)
+    }
+
+    /// The one data file that these position deletes are about, if there is only one.
+    pub fn target(&self) -> Option<&[u8]> {
+        let (lower, upper) = self.deleted_paths();
+        let by_bounds = lower.filter(|_| lower == upper && self.content == Content::PositionDeletes);
+        self.referenced_data_file.as_deref().map(str::as_bytes).or(by_bounds)
+    }
+
+    /// Bounds on the paths that these position deletes name.
+    pub(crate) fn deleted_paths(&self) -> (Option<&[u8]>, Option<&[u8]>) {
+        let bound = |bounds| find(bounds, DELETE_PATH).map(|bound: &ByteBuf| bound.as_slice());
+        (bound(&self.lower_bounds), bound(&self.upper_bounds))
+    }
+
+    /// Bounds on a column's values other than NULL and NaN, where known.
+    pub fn bounds(&self, field: &NestedField) -> (Option<Scalar>, Option<Scalar>) {
+        let bound =
+            |bounds| Scalar::from_bytes(find::<ByteBuf>(bounds, field.id)?, field.field_type.as_primitive_type()?);
+        (bound(&self.lower_bounds), bound(&self.upper_bounds))
+    }
+
+    /// How many of a column's values are NULL, if known.
+    pub fn null_count(&self, id: i32) -> Option<u64> {
+        find(&self.null_value_counts, id).map(|count| *count as u64)
+    }
+
+    /// The bytes that a column takes, if known.
+    pub fn column_size(&self, id: i32) -> Option<u64> {
+        find(&self.column_sizes, id).map(|size| *size as u64)
+    }
+
+    /// Places the file in a partition of a spec whose fields have these types.
+    pub(crate) fn place(&mut self, spec_id: i32, partition: Partition, types: std::sync::Arc<[PrimitiveType]>) {
+        self.spec_id = spec_id;
+        self.partition = PartitionValues { values: partition, types };
+    }
+
+    /// Places a delete file where the data file that it is about is.
+    pub(crate) fn refer_to(&mut self, data: &Self) {
+        self.spec_id = data.spec_id;
+        self.partition = data.partition.clone();
+        self.referenced_data_file = Some(data.file_path.clone());
+    }
+}

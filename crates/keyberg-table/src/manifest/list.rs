@@ -1,0 +1,70 @@
+//! A snapshot's list of manifests.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{avro, schemas};
+use crate::metadata::Snapshot;
+use crate::storage::Storage;
+use crate::{Cache, Result};
+
+/// What a manifest list says of one manifest. Fields are named as in the Iceberg spec; format v1 lacks some.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct ManifestInfo {
+    pub manifest_path: String,
+    pub manifest_length: i64,
+    pub partition_spec_id: i32,
+    /// 0 for data, 1 for deletes.
+    pub content: i32,
+    pub sequence_number: i64,
+    pub min_sequence_number: i64,
+    pub added_snapshot_id: Option<i64>,
+    #[serde(alias = "added_data_files_count")]
+    pub added_files_count: Option<i32>,
+    #[serde(alias = "existing_data_files_count")]
+    pub existing_files_count: Option<i32>,
+    #[serde(alias = "deleted_data_files_count")]
+    pub deleted_files_count: Option<i32>,
+    pub added_rows_count: Option<i64>,
+    pub existing_rows_count: Option<i64>,
+    pub deleted_rows_count: Option<i64>,
+    pub(crate) partitions: Option<Vec<FieldSummary>>,
+    pub key_metadata: Option<ByteBuf>,
+    pub first_row_id: Option<i64>,
+}
+
+/// The range of one partition field within a manifest.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct FieldSummary {
+    pub contains_null: bool,
+    pub contains_nan: Option<bool>,
+    pub lower_bound: Option<ByteBuf>,
+    pub upper_bound: Option<ByteBuf>,
+}
+
+/// The manifests of a snapshot.
+pub fn read_manifest_list(storage: &Storage, cache: &Cache, snapshot: &Snapshot) -> Result<Vec<ManifestInfo>> {
+    let location = &snapshot.details()?.manifest_list;
+    avro::read(cache, location, &storage.read_cached(location)?)
+}
+
+pub(crate) fn write_manifest_list(
+    cache: &Cache,
+    format_version: u8,
+    snapshot: &Snapshot,
+    manifests: &[ManifestInfo],
+) -> Result<Bytes> {
+    let mut properties = vec![
+        ("format-version", format_version.to_string()),
+        ("snapshot-id", snapshot.id().to_string()),
+        ("parent-snapshot-id", snapshot.parent_id().map_or("null".into(), |id| id.to_string())),
+        ("sequence-number", snapshot.sequence_number().to_string()),
+    ];
+    properties.extend(snapshot.details()?.first_row_id.map(|id| ("first-row-id", id.to_string())));
+    let schema = schemas::manifest_file();
+    avro::write(cache, [&schema, &schema], &properties, manifests.iter())
+}

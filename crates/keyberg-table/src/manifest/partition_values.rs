@@ -1,0 +1,111 @@
+//! A partition tuple as an Avro record.
+
+use std::fmt;
+use std::sync::Arc;
+
+use iceberg::spec::{PrimitiveType, Type};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
+
+use crate::{Partition, Scalar};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PartitionValues {
+    pub values: Partition,
+    pub types: Arc<[PrimitiveType]>,
+}
+
+impl PartitionValues {
+    /// Gives decoded values their types. Avro alone does not tell a decimal from bytes, or a UUID from text.
+    pub fn adopt(&mut self, types: &Arc<[PrimitiveType]>) {
+        for (value, kind) in self.values.iter_mut().zip(types.iter()) {
+            match (&*value, kind) {
+                (Some(Scalar::Bytes(bytes)), PrimitiveType::Decimal { .. }) => *value = Scalar::from_bytes(bytes, kind),
+                (Some(Scalar::Bytes(text)), PrimitiveType::Uuid) if text.len() != 16 => {
+                    *value = uuid::Uuid::try_parse_ascii(text).ok().map(|id| Scalar::Bytes(id.into()));
+                }
+                _ => {}
+            }
+        }
+        self.types = types.clone();
+    }
+}
+
+pub(super) fn decimal_width(precision: u32) -> usize {
+    Type::decimal_required_bytes(precision).unwrap_or(16) as usize
+}
+
+/// The name that a partition field has for the encoder. The file's header gives the real ones.
+pub(super) fn field_alias(position: usize) -> String {
+    format!("p{position}")
+}
+
+impl Serialize for PartitionValues {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut record = serializer.serialize_map(Some(self.values.len()))?;
+        for (position, (value, kind)) in self.values.iter().zip(self.types.iter()).enumerate() {
+            record.serialize_entry(&field_alias(position), &value.as_ref().map(|value| Typed(value, kind)))?;
+        }
+        record.end()
+    }
+}
+
+struct Typed<'a>(&'a Scalar, &'a PrimitiveType);
+
+impl Serialize for Typed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use PrimitiveType as T;
+        let float = self.0.as_float().unwrap_or_default();
+        match (self.0, self.1) {
+            (Scalar::Integer(value), T::Boolean) => serializer.serialize_bool(*value != 0),
+            (Scalar::Integer(value), T::Int | T::Date) => serializer.serialize_i32(*value as i32),
+            (Scalar::Integer(value), T::Decimal { precision, .. }) => {
+                serializer.serialize_bytes(&value.to_be_bytes()[16 - decimal_width(*precision)..])
+            }
+            (Scalar::Integer(value), _) => serializer.serialize_i64(*value as i64),
+            (Scalar::Float(_), T::Float) => serializer.serialize_f32(float as f32),
+            (Scalar::Float(_), _) => serializer.serialize_f64(float),
+            (Scalar::Bytes(text), T::String) => serializer.serialize_str(&String::from_utf8_lossy(text)),
+            (Scalar::Bytes(bytes), _) => serializer.serialize_bytes(bytes),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for PartitionValues {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RecordVisitor)
+    }
+}
+
+struct RecordVisitor;
+
+impl<'de> Visitor<'de> for RecordVisitor {
+    type Value = PartitionValues;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a partition record")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut record: A) -> Result<Self::Value, A::Error> {
+        let mut values = Partition::new();
+        while let Some((IgnoredAny, value)) = record.next_entry::<_, Option<Untyped>>()? {
+            values.push(value.map(|value| match value {
+                Untyped::Boolean(value) => Scalar::Integer(value.into()),
+                Untyped::Integer(value) => Scalar::Integer(value.into()),
+                Untyped::Float(value) => Scalar::float(value),
+                Untyped::Bytes(value) => Scalar::Bytes(value.into_vec()),
+            }));
+        }
+        Ok(PartitionValues { values, types: Arc::default() })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Untyped {
+    Boolean(bool),
+    Integer(i64),
+    Float(f64),
+    Bytes(serde_bytes::ByteBuf),
+}

@@ -1,0 +1,85 @@
+//! Parquet's bit-packed encodings.
+
+fn varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn zigzag(out: &mut Vec<u8>, value: i64) {
+    varint(out, ((value << 1) ^ (value >> 63)) as u64);
+}
+
+/// The bits that values up to `highest` need.
+pub(super) fn bit_width(highest: u32) -> u8 {
+    (u32::BITS - highest.leading_zeros()) as u8
+}
+
+/// Packs values in `width` bits each, padded with zeros to `padded_count` values, a multiple of 8.
+fn pack(out: &mut Vec<u8>, values: &[u32], width: u8, padded_count: usize) {
+    let (start, width) = (out.len(), usize::from(width));
+    let end = start + padded_count / 8 * width;
+    // Each step stores a whole word, so it needs room past the end.
+    out.resize(end + 8, 0);
+    let (mut at, mut word, mut filled) = (start, 0u64, 0);
+    for &value in values {
+        word |= u64::from(value) << filled;
+        filled += width;
+        out[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        at += filled / 8;
+        word >>= filled & !7;
+        filled &= 7;
+    }
+    out.truncate(end);
+}
+
+/// One run of the RLE/bit-packing hybrid: `count` times `value`.
+pub(crate) fn repeated(out: &mut Vec<u8>, value: u32, width: u8, count: usize) {
+    varint(out, (count as u64) << 1);
+    out.extend(&value.to_le_bytes()[..usize::from(width).div_ceil(8)]);
+}
+
+/// The RLE/bit-packing hybrid. Only long runs are worth finding: the compressor takes the short ones.
+pub(super) fn hybrid(out: &mut Vec<u8>, values: &[u32], width: u8) {
+    const STRETCH: usize = 504;
+    let mut rest = values;
+    while let Some(&first) = rest.first() {
+        let run = rest.iter().take_while(|&&value| value == first).count();
+        if run >= 32 || run == rest.len() {
+            repeated(out, first, width, run);
+            rest = &rest[run..];
+        } else {
+            let (stretch, later) = rest.split_at(rest.len().min(STRETCH));
+            let groups = stretch.len().div_ceil(8);
+            varint(out, (groups as u64) << 1 | 1);
+            pack(out, stretch, width, groups * 8);
+            rest = later;
+        }
+    }
+}
+
+/// DELTA_BINARY_PACKED, for values that ascend.
+pub(crate) fn delta_binary_packed(out: &mut Vec<u8>, values: &[u32]) {
+    const BLOCK: usize = 128;
+    const MINIBLOCK: usize = 32;
+    for number in [BLOCK, BLOCK / MINIBLOCK, values.len()] {
+        varint(out, number as u64);
+    }
+    zigzag(out, values.first().map_or(0, |&first| first.into()));
+    let mut deltas: Vec<u32> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    for block in deltas.chunks_mut(BLOCK) {
+        let least = block.iter().copied().min().unwrap_or_default();
+        block.iter_mut().for_each(|delta| *delta -= least);
+        zigzag(out, least.into());
+        let mut widths = [0; BLOCK / MINIBLOCK];
+        for (width, miniblock) in widths.iter_mut().zip(block.chunks(MINIBLOCK)) {
+            *width = bit_width(miniblock.iter().fold(0, |all, delta| all | delta));
+        }
+        out.extend(widths);
+        for (width, miniblock) in widths.into_iter().zip(block.chunks(MINIBLOCK)) {
+            pack(out, miniblock, width, MINIBLOCK);
+        }
+    }
+}

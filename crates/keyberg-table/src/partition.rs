@@ -1,0 +1,118 @@
+//! Which partition a row belongs to.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
+use arrow::row::{RowConverter, SortField};
+use arrow::util::display::array_value_to_string;
+use foldhash::{HashMap, HashMapExt};
+use iceberg::arrow::type_to_arrow_type;
+use iceberg::spec::{PartitionSpec, PrimitiveType, Transform, Type};
+use iceberg::transform::create_transform_function;
+
+use crate::columns::array_by_id;
+use crate::metadata::Metadata;
+use crate::{Error, Result, Scalar};
+
+/// One value for each field of a partition spec.
+pub type Partition = Vec<Option<Scalar>>;
+
+/// Applies a partition or sort transform to a column.
+pub fn transform(transform: &Transform, values: &ArrayRef) -> Result<ArrayRef> {
+    match (transform, values.data_type()) {
+        (Transform::Unknown, _) => Err(Error::unsupported("the table uses a transform that keyberg does not know")),
+        // The iceberg crate puts some instants before 1970 in the wrong day.
+        (Transform::Day, DataType::Timestamp(unit, _)) => {
+            let per_day = if *unit == TimeUnit::Nanosecond { 86_400_000_000_000 } else { 86_400_000_000 };
+            let ticks = cast(values, &DataType::Int64)?;
+            Ok(Arc::new(ticks.as_primitive::<Int64Type>().unary::<_, Date32Type>(|at| at.div_euclid(per_day) as i32)))
+        }
+        (Transform::Truncate(_), DataType::LargeBinary) => {
+            self::transform(transform, &cast(values, &DataType::Binary)?)
+        }
+        _ => Ok(create_transform_function(transform)?.transform(values.clone())?),
+    }
+}
+
+/// Groups the given rows of a batch by partition, each group in the given order.
+pub fn group_by_partition(
+    spec: &PartitionSpec,
+    batch: &RecordBatch,
+    rows: Vec<u32>,
+) -> Result<Vec<(Partition, Vec<u32>)>> {
+    if spec.fields().is_empty() {
+        return Ok(vec![(Partition::new(), rows)]);
+    }
+    let values = spec.fields().iter().map(|field| transform(&field.transform, &array_by_id(batch, field.source_id)?));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let converter = RowConverter::new(values.iter().map(|array| SortField::new(array.data_type().clone())).collect())?;
+    let encoded = converter.convert_columns(&values)?;
+    let mut groups: Vec<(Partition, Vec<u32>)> = Vec::new();
+    let mut known = HashMap::new();
+    for row in rows {
+        let group = *known.entry(encoded.row(row as usize).data()).or_insert_with(|| {
+            groups.push((values.iter().map(|array| Scalar::at(array, row as usize)).collect(), Vec::new()));
+            groups.len() - 1
+        });
+        groups[group].1.push(row);
+    }
+    Ok(groups)
+}
+
+impl Metadata {
+    /// The spec with this id, which a manifest refers to.
+    pub fn known_spec(&self, id: i32) -> Result<&PartitionSpec> {
+        self.spec_by_id(id)
+            .map(AsRef::as_ref)
+            .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
+    }
+
+    /// The type of each field of a spec, also where its source column has been dropped since.
+    pub fn partition_types(&self, spec: &PartitionSpec) -> Result<Vec<PrimitiveType>> {
+        let result_type = |field: &iceberg::spec::PartitionField| {
+            let source = self.field_in_any_schema(field.source_id);
+            match source.map(|source| field.transform.result_type(&source.field_type)).transpose()? {
+                Some(Type::Primitive(kind)) => Ok(kind),
+                _ => Err(Error::corrupt(format!("partition field {} has no source column", field.name))),
+            }
+        };
+        spec.fields().iter().map(result_type).collect()
+    }
+
+    /// The field with this id in the current schema, or else in the newest one that had it.
+    pub fn field_in_any_schema(&self, id: i32) -> Option<&iceberg::spec::NestedFieldRef> {
+        self.schema().field_by_id(id).or_else(|| {
+            let having = self.schemas().filter(|schema| schema.field_by_id(id).is_some());
+            having.max_by_key(|schema| schema.schema_id())?.field_by_id(id)
+        })
+    }
+
+    /// A partition for people: each field's name and value.
+    pub fn describe_partition(&self, spec_id: i32, partition: &Partition) -> Result<Vec<(String, Option<String>)>> {
+        let spec = self.known_spec(spec_id)?;
+        let fields = spec.fields().iter().zip(self.partition_types(spec)?).zip(partition);
+        fields
+            .map(|((field, kind), value)| {
+                let text = value.as_ref().map(|value| describe_value(&field.transform, kind, value)).transpose()?;
+                Ok((field.name.clone(), text))
+            })
+            .collect()
+    }
+}
+
+fn describe_value(transform: &Transform, kind: PrimitiveType, value: &Scalar) -> Result<String> {
+    let as_text = |value: &Scalar, data_type| Ok(array_value_to_string(&value.repeat(&data_type, 1)?, 0)?);
+    match (transform, value) {
+        (Transform::Year, Scalar::Integer(years)) => Ok((1970 + years).to_string()),
+        (Transform::Month, Scalar::Integer(months)) => {
+            Ok(format!("{:04}-{:02}", 1970 + months.div_euclid(12), months.rem_euclid(12) + 1))
+        }
+        (Transform::Hour, Scalar::Integer(hours)) => {
+            let day: Result<String> = as_text(&Scalar::Integer(hours.div_euclid(24)), DataType::Date32);
+            Ok(format!("{}-{:02}", day?, hours.rem_euclid(24)))
+        }
+        _ => as_text(value, type_to_arrow_type(&kind.into())?),
+    }
+}

@@ -1,0 +1,36 @@
+//! Typed access to table properties.
+
+use std::str::FromStr;
+
+use crate::metadata::Metadata;
+use crate::{Error, Result};
+
+impl Metadata {
+    /// A property's value, if it is set. Letter case does not matter to it.
+    pub fn property<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |text: &String| {
+            text.trim().to_ascii_lowercase().parse().map_err(|_| {
+                Error::input(format!("table property {name} cannot be '{text}'; set it with `alter --property`"))
+            })
+        };
+        self.properties().get(name).map(parse).transpose()
+    }
+
+    /// A property's value, or `default`.
+    pub fn property_or<T: FromStr>(&self, name: &str, default: T) -> Result<T> {
+        Ok(self.property(name)?.unwrap_or(default))
+    }
+
+    /// The folder that `property` names, or else `default` under the table's location.
+    pub fn folder(&self, property: &str, default: &str) -> String {
+        match self.properties().get(property) {
+            Some(folder) => folder.trim_end_matches('/').to_owned(),
+            None => format!("{}/{default}", self.location().trim_end_matches('/')),
+        }
+    }
+
+    /// The size at which a data file is closed.
+    pub fn target_file_size(&self) -> Result<u64> {
+        self.property_or("write.target-file-size-bytes", 512 << 20)
+    }
+}
