@@ -1,1 +1,44 @@
 //! Reads the files that people really send as typed Arrow batches, for keyberg.
+//!
+//! A [`Source`] is cut into [`Part`]s, which can be read in parallel as exactly the types that are [`Wanted`].
+//! No value is ever changed: what does not fit is refused, or set aside, with its place named.
+//!
+//! ```
+//! use keyberg_input::{BadRows, Hints, ReadOptions, Source, Wanted, infer_schema};
+//!
+//! let source = Source::from_bytes("orders.csv", "id;amount\n007;12,50\n".into(), &ReadOptions::default())?;
+//! let schema = infer_schema(std::slice::from_ref(&source), &Hints::default())?;
+//! let wanted = [Wanted { column: 1, field: schema.fields()[1].clone() }];
+//! for part in source.parts() {
+//!     let rows = part?.read(&wanted, BadRows::Refuse)?;
+//!     assert_eq!(rows.origin.describe(0), "orders.csv, line 2");
+//! }
+//! # Ok::<(), keyberg_input::Error>(())
+//! ```
+
+mod cast;
+mod detect;
+mod error;
+mod feed;
+mod folder;
+mod infer;
+mod limits;
+mod names;
+mod options;
+mod part;
+mod source;
+mod store;
+mod text;
+mod typed;
+mod types;
+mod value;
+
+pub use cast::cast_exact;
+pub use error::{Error, Result};
+pub use feed::Feed;
+pub use infer::{Hints, infer_schema};
+pub use names::match_columns;
+pub use options::{DateOrder, DecimalMark, Delimiter, Format, ReadOptions};
+pub use part::{BadRows, Origin, Part, Rejected, Rows, Wanted};
+pub use source::Source;
+pub use store::Blob;

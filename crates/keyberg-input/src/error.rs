@@ -1,0 +1,63 @@
+//! The one error type.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// The result of reading input.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Input that cannot be read. The message names the place, the cause and the way out.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    new_column: bool,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), new_column: false }
+    }
+
+    pub(crate) fn at(place: impl Display, cause: impl Display) -> Self {
+        Self::new(format!("{place}: {cause}"))
+    }
+
+    pub(crate) fn unreadable(name: &str, cause: impl Display) -> Self {
+        Self::new(format!("cannot read {name}: {cause}"))
+    }
+
+    pub(crate) fn new_column(place: impl Display, key: &str) -> Self {
+        let cause = format!(
+            "the key {} is not in the file's first lines; if it is a new column, pass --evolve-schema",
+            quoted(key)
+        );
+        Self { new_column: true, ..Self::at(place, cause) }
+    }
+
+    /// Whether a JSON key turned up that [`Source::columns`](crate::Source::columns) lacks.
+    /// After [`Source::scan_columns`](crate::Source::scan_columns), reading again gets past it.
+    pub fn is_new_column(&self) -> bool {
+        self.new_column
+    }
+}
+
+/// What another crate's decoder returns.
+pub(crate) type Decoded<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Runs a decoder of a binary format. Those assert on some damaged files, which must be an error like any other.
+pub(crate) fn decoding<T>(name: &str, format: &str, decode: impl FnOnce() -> Decoded<T>) -> Result<T> {
+    let outcome =
+        catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err("its contents are inconsistent".into()));
+    outcome.map_err(|cause| {
+        Error::new(format!("cannot read {name} as {format}: {cause}; if it is damaged or cut short, export it again"))
+    })
+}
+
+/// A value as messages show it: quoted, on one line and short.
+pub(crate) fn quoted(value: &str) -> String {
+    match value.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &value[..end]),
+        None => format!("{value:?}"),
+    }
+}

@@ -1,0 +1,119 @@
+//! Maps Arrow's types to a table's, and finds one type for two.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+
+use super::list_of;
+use crate::limits;
+use crate::names::match_columns;
+use crate::types::{as_uuid, is_uuid, timestamp, type_name};
+
+/// The nullable field of a table that holds this field's values. `Null` stays, for another source to decide.
+pub fn table_field(field: &Field, depth: usize) -> Result<Field, String> {
+    use DataType::*;
+    if depth > limits::NESTING {
+        return Err(format!("it is nested more than {} deep", limits::NESTING));
+    }
+    let inner = |child: &FieldRef| table_field(child, depth + 1);
+    let unpacked = |plain: &DataType| table_field(&field.clone().with_data_type(plain.clone()), depth);
+    let data_type = match field.data_type() {
+        same @ (Null | Boolean | Float32 | Float64 | FixedSizeBinary(1..)) => same.clone(),
+        Int8 | Int16 | Int32 | UInt8 | UInt16 => Int32,
+        Int64 | UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Float16 => Float32,
+        &(Decimal32(precision, scale) | Decimal64(precision, scale)) => decimal(precision.into(), scale.into()),
+        &(Decimal128(precision, scale) | Decimal256(precision, scale)) => decimal(precision.into(), scale.into()),
+        Date32 | Date64 => Date32,
+        Time32(_) | Time64(_) => Time64(TimeUnit::Microsecond),
+        Timestamp(_, zone) => timestamp(zone.is_some()),
+        Utf8 | LargeUtf8 | Utf8View => Utf8,
+        Binary | LargeBinary | BinaryView => LargeBinary,
+        Dictionary(_, plain) => return unpacked(plain),
+        RunEndEncoded(_, plain) => return unpacked(plain.data_type()),
+        Struct(children) if !children.is_empty() => Struct(children.iter().map(inner).collect::<Result<_, _>>()?),
+        List(item) | LargeList(item) | FixedSizeList(item, _) | ListView(item) | LargeListView(item) => {
+            list_of(inner(item)?)
+        }
+        Map(entries, _) => map_of(inner(entries)?.data_type())?,
+        other => return Err(format!("a table has no type for {other}")),
+    };
+    let plain = Field::new(field.name(), data_type, true);
+    Ok(if is_uuid(field) { as_uuid(plain) } else { plain })
+}
+
+fn decimal(precision: i32, scale: i32) -> DataType {
+    let places = scale.clamp(0, 38);
+    DataType::Decimal128(((precision - scale).max(0) + places).clamp(1, 38) as u8, places as i8)
+}
+
+fn map_of(entries: &DataType) -> Result<DataType, String> {
+    let DataType::Struct(fields) = entries else { return Err("a map needs a key and a value".into()) };
+    let [key, value] = fields.as_ref() else { return Err("a map needs a key and a value".into()) };
+    let fields =
+        vec![key.as_ref().clone().with_name("key").with_nullable(false), value.as_ref().clone().with_name("value")];
+    Ok(DataType::Map(Arc::new(Field::new_struct("key_value", fields, false)), false))
+}
+
+/// The whole digits and decimal places of an exact number.
+fn digits(data_type: &DataType) -> Option<(i32, i32)> {
+    match *data_type {
+        DataType::Int32 => Some((10, 0)),
+        DataType::Int64 => Some((19, 0)),
+        DataType::Decimal128(precision, scale) => Some((i32::from(precision) - i32::from(scale), scale.into())),
+        _ => None,
+    }
+}
+
+/// A field named as the first, with a type for the values of both.
+pub fn unify(first: &Field, second: &Field) -> Result<Field, String> {
+    use DataType::*;
+    let has_one_spelling =
+        |field: &Field| is_uuid(field) || matches!(field.data_type(), Int32 | Int64 | Boolean | Date32);
+    let data_type = match (first.data_type(), second.data_type()) {
+        (a, b) if a == b || b == &Null => return Ok(first.clone()),
+        (Null, _) => return Ok(second.clone().with_name(first.name())),
+        (Int32 | Int64, Int32 | Int64) => Int64,
+        (a, b) if a.is_numeric() && b.is_numeric() => match (digits(a), digits(b)) {
+            (Some(a), Some(b)) => decimal(a.0.max(b.0) + a.1.max(b.1), a.1.max(b.1)),
+            _ => Float64,
+        },
+        (Timestamp(_, a), Timestamp(_, b)) => timestamp(a.is_some() || b.is_some()),
+        (Date32, moment @ Timestamp(..)) | (moment @ Timestamp(..), Date32) => moment.clone(),
+        (Utf8, _) if has_one_spelling(second) => Utf8,
+        (_, Utf8) if has_one_spelling(first) => Utf8,
+        (LargeBinary | FixedSizeBinary(_), LargeBinary | FixedSizeBinary(_)) => LargeBinary,
+        (Struct(a), Struct(b)) => Struct(unify_members(a, b)?),
+        (List(a), List(b)) => list_of(unify(a, b)?),
+        (Map(a, _), Map(b, _)) => map_of(unify(a, b)?.data_type())?,
+        _ => return Err(format!("it is {} here but {} in an earlier source", type_name(second), type_name(first))),
+    };
+    Ok(Field::new(first.name(), data_type, true))
+}
+
+fn unify_members(first: &Fields, second: &Fields) -> Result<Fields, String> {
+    let known: Vec<&str> = first.iter().map(|field| field.name().as_str()).collect();
+    let names: Vec<String> = second.iter().map(|field| field.name().clone()).collect();
+    let mut fields = first.to_vec();
+    for (field, position) in second.iter().zip(match_columns(&names, &known).map_err(|cause| cause.to_string())?) {
+        match position {
+            Some(position) => fields[position] = Arc::new(unify(&fields[position], field)?),
+            None => fields.push(field.clone()),
+        }
+    }
+    Ok(fields.into())
+}
+
+/// Makes text of what had no values, and with `is_zoned` gives timestamps a zone.
+pub fn finish(field: &Field, is_zoned: bool) -> Field {
+    let inner = |child: &FieldRef| Arc::new(finish(child, is_zoned));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Null => DataType::Utf8,
+        DataType::Timestamp(_, None) => timestamp(is_zoned),
+        DataType::Struct(children) => DataType::Struct(children.iter().map(inner).collect()),
+        DataType::List(element) => DataType::List(inner(element)),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        other => other.clone(),
+    })
+}

@@ -1,0 +1,147 @@
+//! What a user can say about input that the input cannot say itself.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, quoted};
+
+/// How to read sources. Whatever is left out is detected, or refused where it cannot be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadOptions {
+    /// `--input-format`
+    pub format: Option<Format>,
+    /// `--delimiter`
+    pub delimiter: Option<Delimiter>,
+    /// `--date-order`
+    pub date_order: Option<DateOrder>,
+    /// `--decimal-mark`
+    pub decimal_mark: Option<DecimalMark>,
+    /// `--timezone`: the zone of times that name none, such as `Europe/Berlin` or `+02:00`. UTC by default.
+    pub timezone: Option<String>,
+    /// `--encoding` of text without a byte-order mark, such as `windows-1252`. UTF-8 by default.
+    pub encoding: Option<String>,
+    /// `--sheet`: a worksheet's name, or its position from 1.
+    pub sheet: Option<String>,
+    /// `--null`: spellings of NULL in CSV and worksheets, besides the empty field.
+    pub null_text: Vec<String>,
+    /// `--skip-rows`: the number of lines above the header.
+    pub skip_rows: Option<usize>,
+}
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Apache Parquet.
+    Parquet,
+    /// Delimited text with a header.
+    Csv,
+    /// Delimited text with a header, and tabs as the delimiter.
+    Tsv,
+    /// One JSON object on each line.
+    Jsonl,
+    /// Arrow IPC, as a file or a stream.
+    Arrow,
+    /// An Excel workbook.
+    Xlsx,
+}
+
+/// The order of the numbers in a date such as 01/02/2024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// Day, month, year.
+    Dmy,
+    /// Month, day, year.
+    Mdy,
+    /// Year, month, day.
+    Ymd,
+}
+
+/// The character before a number's fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DecimalMark {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
+}
+
+/// The ASCII character between the fields of delimited text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "char")]
+pub struct Delimiter(pub(crate) u8);
+
+fn unknown(text: &str, what: &str, choices: &str) -> Error {
+    Error::new(format!("{} is not {what}; use {choices}", quoted(text)))
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "parquet" => Ok(Self::Parquet),
+            "csv" => Ok(Self::Csv),
+            "tsv" => Ok(Self::Tsv),
+            "jsonl" | "ndjson" | "json" => Ok(Self::Jsonl),
+            "arrow" | "arrows" | "ipc" | "feather" => Ok(Self::Arrow),
+            "xlsx" => Ok(Self::Xlsx),
+            _ => Err(unknown(text, "an input format", "parquet, csv, tsv, jsonl, arrow or xlsx")),
+        }
+    }
+}
+
+impl FromStr for DateOrder {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "dmy" => Ok(Self::Dmy),
+            "mdy" => Ok(Self::Mdy),
+            "ymd" => Ok(Self::Ymd),
+            _ => Err(unknown(text, "a date order", "dmy, mdy or ymd")),
+        }
+    }
+}
+
+impl FromStr for DecimalMark {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "." | "point" | "dot" => Ok(Self::Point),
+            "," | "comma" => Ok(Self::Comma),
+            _ => Err(unknown(text, "a decimal mark", "point or comma")),
+        }
+    }
+}
+
+impl FromStr for Delimiter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(Self(b'\t')),
+            [byte] if !b"\"\r\n".contains(byte) => Ok(Self(*byte)),
+            _ => Err(unknown(text, "a delimiter", "one ASCII character or the word tab")),
+        }
+    }
+}
+
+impl TryFrom<String> for Delimiter {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Delimiter> for char {
+    fn from(delimiter: Delimiter) -> char {
+        delimiter.0.into()
+    }
+}

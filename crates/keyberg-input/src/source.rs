@@ -1,0 +1,172 @@
+//! One file, stream or set of batches.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+
+use crate::detect;
+use crate::error::{Error, Result};
+use crate::folder::{self, FolderColumns};
+use crate::names::check_columns;
+use crate::options::{Format, ReadOptions};
+use crate::part::Part;
+use crate::store::{Blob, Store};
+use crate::text::TextSource;
+use crate::typed::TypedSource;
+
+/// A file up to this size is fetched whole to be opened, which saves several small reads.
+const SMALL_FILE: u64 = 64 << 10;
+
+/// Rows with named columns. Cloning is cheap, and no file stays open.
+#[derive(Clone)]
+pub struct Source {
+    name: Arc<str>,
+    size: Option<u64>,
+    pub(crate) body: Body,
+    pub(crate) folder: Option<Arc<FolderColumns>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Body {
+    /// Values that are spelled out: CSV, JSON Lines and worksheets.
+    Text(Arc<TextSource>),
+    /// Values with Arrow types.
+    Typed(Arc<TypedSource>),
+}
+
+impl Source {
+    /// Opens a file, every file below a folder, every match of a glob, or standard input for `-`.
+    pub fn open(path_folder_or_glob: &str, options: &ReadOptions) -> Result<Vec<Source>> {
+        match path_folder_or_glob {
+            "-" => Ok(vec![Self::from_reader("stdin", Box::new(io::stdin()), options)?]),
+            pattern => folder::open_all(pattern, options),
+        }
+    }
+
+    /// Reads a file that is stored elsewhere.
+    pub fn from_blob(name: &str, blob: Arc<dyn Blob>, options: &ReadOptions) -> Result<Source> {
+        let small = blob.size() <= SMALL_FILE;
+        let store = Store::Blob(blob);
+        if small {
+            let bytes = store.read(0..store.size()).map_err(|cause| Error::unreadable(name, cause))?;
+            return Self::from_bytes(name, bytes, options);
+        }
+        Self::from_store(name, store, options)
+    }
+
+    /// Reads a file that is in memory.
+    pub fn from_bytes(name: &str, bytes: Bytes, options: &ReadOptions) -> Result<Source> {
+        Self::from_store(name, Store::Memory(bytes), options)
+    }
+
+    /// Reads a stream to its end. Past 32 MB it is kept in a temporary file, compressed if it came so.
+    pub fn from_reader(name: &str, reader: Box<dyn Read + Send>, options: &ReadOptions) -> Result<Source> {
+        Self::from_store(name, Store::spool(reader).map_err(|cause| Error::unreadable(name, cause))?, options)
+    }
+
+    /// Takes Arrow batches. Columns that already have the table's types are not copied, unless their batches are tiny.
+    pub fn from_batches(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>, options: &ReadOptions) -> Source {
+        Self::typed(TypedSource::from_batches(name, schema, batches, 0, options))
+    }
+
+    /// Takes a stream of Arrow batches. Its [`parts`](Self::parts) can be asked for once.
+    pub fn from_stream(name: &str, reader: Box<dyn RecordBatchReader + Send>, options: &ReadOptions) -> Source {
+        Self::typed(TypedSource::from_stream(name, reader, options))
+    }
+
+    /// The name that messages use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The column names. For JSON Lines these are the keys of the first megabyte, until
+    /// [`scan_columns`](Self::scan_columns) or [`infer_schema`](crate::infer_schema) appends any others.
+    pub fn columns(&self) -> &[String] {
+        match (&self.folder, &self.body) {
+            (Some(folder), _) => &folder.all_columns,
+            (None, Body::Text(text)) => text.columns(),
+            (None, Body::Typed(typed)) => &typed.columns,
+        }
+    }
+
+    /// Makes [`columns`](Self::columns) complete, for this source and its clones, and returns them.
+    /// Only a long JSON Lines file needs reading for that, and only once.
+    pub fn scan_columns(&self) -> Result<&[String]> {
+        if let Body::Text(text) = &self.body {
+            text.scan_columns()?;
+        }
+        Ok(self.columns())
+    }
+
+    /// The number of bytes as stored, if known.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// The parts, in row order. Nothing follows an error.
+    pub fn parts(&self) -> Box<dyn Iterator<Item = Result<Box<dyn Part>>> + Send> {
+        let parts = match &self.body {
+            Body::Text(text) => crate::part::boxed(text.parts()),
+            Body::Typed(typed) => typed.parts(),
+        };
+        match &self.folder {
+            Some(folder) => folder.extend(parts),
+            None => parts,
+        }
+    }
+
+    pub(crate) fn text(text: TextSource, size: u64) -> Source {
+        Source { name: text.name.clone(), size: Some(size), body: Body::Text(Arc::new(text)), folder: None }
+    }
+
+    pub(crate) fn typed(typed: TypedSource) -> Source {
+        Source { name: typed.name.clone(), size: typed.size(), body: Body::Typed(Arc::new(typed)), folder: None }
+    }
+
+    pub(crate) fn from_path(path: &Path, options: &ReadOptions) -> Result<Source> {
+        let name = path.to_string_lossy();
+        let unreadable = |cause| Error::unreadable(&name, cause);
+        let metadata = path.metadata().map_err(unreadable)?;
+        if metadata.is_file() {
+            let path = std::path::absolute(path).map_err(unreadable)?;
+            return Self::from_store(&name, Store::file(path, &metadata), options);
+        }
+        // A pipe, such as a shell's process substitution, can be read only once.
+        Self::from_reader(&name, Box::new(std::fs::File::open(path).map_err(unreadable)?), options)
+    }
+
+    fn from_store(name: &str, store: Store, options: &ReadOptions) -> Result<Source> {
+        let unreadable = |cause| Error::unreadable(name, cause);
+        let unpacked = || store.stream().and_then(detect::decompressed).map_err(unreadable);
+        let mut start = store.read(0..store.size().min(8)).map_err(unreadable)?.to_vec();
+        let compressed = detect::is_compressed(&start);
+        if compressed {
+            start = detect::peek(unpacked()?, 8).map_err(unreadable)?.0;
+        }
+        let seekable = || if compressed { Store::spool(unpacked()?).map_err(unreadable) } else { Ok(store.clone()) };
+        let source = match detect::format_of(name, &start, options) {
+            _ if start.is_empty() => {
+                Self::from_batches(name, Arc::new(arrow::datatypes::Schema::empty()), vec![], options)
+            }
+            Some(Format::Parquet) => Self::typed(TypedSource::parquet(name, seekable()?, options)?),
+            Some(Format::Arrow) if start.starts_with(detect::ARROW_FILE) => {
+                Self::typed(TypedSource::ipc_file(name, seekable()?, options)?)
+            }
+            Some(Format::Arrow) => Self::typed(TypedSource::ipc_stream(name, store.clone(), options)?),
+            Some(Format::Xlsx) => Self::text(TextSource::workbook(name, &seekable()?, options)?, store.size()),
+            format => Self::text(TextSource::open(name, store.clone(), format, options)?, store.size()),
+        };
+        check_columns(name, source.columns())?;
+        Ok(Source { size: Some(store.size()), ..source })
+    }
+}
+
+impl std::fmt::Debug for Source {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Source").field("name", &self.name).field("columns", &self.columns()).finish()
+    }
+}

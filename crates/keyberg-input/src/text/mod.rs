@@ -1,0 +1,229 @@
+//! Sources whose values are spelled out: CSV, JSON Lines and worksheets.
+
+mod csv;
+pub mod cut;
+pub mod dialect;
+mod grid;
+mod header;
+mod jsonl;
+mod part;
+mod xlsx;
+
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+
+use self::cut::{Chunk, Cutter};
+use self::dialect::Dialect;
+use self::part::{Piece, TextPart};
+use self::xlsx::Sheet;
+use crate::detect::{self, Reader};
+use crate::error::{Error, Result};
+use crate::limits::{self, text_part_rows};
+use crate::names::check_columns;
+use crate::options::{Format, ReadOptions};
+use crate::part::until_error;
+use crate::store::Store;
+use crate::value::{Evidence, Spelling};
+
+/// How much of a CSV file its dialect and header are told from.
+const CSV_SAMPLE: usize = 64 << 10;
+
+pub struct TextSource {
+    pub name: Arc<str>,
+    pub options: ReadOptions,
+    body: Body,
+    first_columns: Vec<String>,
+    /// Set once a JSON Lines file is known to have no other keys. Starts with `first_columns`.
+    all_columns: OnceLock<Vec<String>>,
+    evidence: parking_lot::Mutex<foldhash::HashMap<usize, Evidence>>,
+}
+
+enum Body {
+    Stored(Store, Syntax),
+    /// What has arrived on a feed.
+    Arrived(Chunk, Syntax),
+    Sheet(Sheet),
+}
+
+/// How lines of text are split into values.
+#[derive(Clone)]
+pub enum Syntax {
+    Csv(Arc<Dialect>),
+    Jsonl,
+}
+
+fn text_of(name: &str, store: &Store, options: &ReadOptions) -> Result<Reader> {
+    let reader = store.stream().and_then(detect::decompressed).and_then(|reader| detect::decoded(reader, options));
+    reader.map_err(|cause| Error::unreadable(name, cause))
+}
+
+impl TextSource {
+    fn new(name: &str, body: Body, first_columns: Vec<String>, options: &ReadOptions) -> Self {
+        let (all_columns, evidence) = Default::default();
+        Self { name: name.into(), options: options.clone(), body, first_columns, all_columns, evidence }
+    }
+
+    pub fn open(name: &str, store: Store, format: Option<Format>, options: &ReadOptions) -> Result<Self> {
+        let mut reader = text_of(name, &store, options)?;
+        let (mut sample, mut wanted) = (Vec::new(), CSV_SAMPLE);
+        let dialect = loop {
+            let is_all = cut::fill(&mut reader, &mut sample, wanted).map_err(|cause| Error::unreadable(name, cause))?;
+            if format.map_or_else(|| detect::looks_like_json(&sample), |format| format == Format::Jsonl) {
+                jsonl::check_start(name, &sample)?;
+                return Self::open_jsonl(name, store, options);
+            }
+            match Dialect::detect(name, &sample, is_all, format, options)? {
+                Some(dialect) => break dialect,
+                None if wanted >= limits::RECORD_BYTES => {
+                    return Err(Error::at(name, "its first 32 MB hold no header"));
+                }
+                None => wanted *= 8,
+            }
+        };
+        let columns = dialect.header.names.clone();
+        Ok(Self::new(name, Body::Stored(store, Syntax::Csv(Arc::new(dialect))), columns, options))
+    }
+
+    fn open_jsonl(name: &str, store: Store, options: &ReadOptions) -> Result<Self> {
+        let mut cutter = Cutter::new(name, &Syntax::Jsonl, 1, options);
+        let mut reader = text_of(name, &store, options)?;
+        let mut keys = jsonl::Keys::default();
+        while let Some(chunk) = cutter.read_chunk(&mut reader)? {
+            keys.extend(jsonl::keys_in(&chunk, &[]));
+            if !keys.names.is_empty() {
+                break;
+            }
+        }
+        let source = Self::new(name, Body::Stored(store, Syntax::Jsonl), keys.names, options);
+        if cutter.is_done() {
+            source.all_columns.get_or_init(|| source.first_columns.clone());
+        }
+        Ok(source)
+    }
+
+    pub fn workbook(name: &str, store: &Store, options: &ReadOptions) -> Result<Self> {
+        let sheet = Sheet::open(name, store, options)?;
+        let columns = sheet.header.names.clone();
+        Ok(Self::new(name, Body::Sheet(sheet), columns, options))
+    }
+
+    /// A source of the records that have arrived on a feed. JSON keys are added to `columns`, the keys seen so far.
+    pub fn arrived(
+        name: &str,
+        chunk: Chunk,
+        syntax: Syntax,
+        columns: &[String],
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let columns = match &syntax {
+            Syntax::Csv(dialect) => dialect.header.names.clone(),
+            Syntax::Jsonl => [columns, &jsonl::keys_in(&chunk, columns)].concat(),
+        };
+        check_columns(name, &columns)?;
+        Ok(Self::new(name, Body::Arrived(chunk, syntax), columns, options))
+    }
+
+    pub fn columns(&self) -> &[String] {
+        self.all_columns.get().unwrap_or(&self.first_columns)
+    }
+
+    pub fn scan_columns(self: &Arc<Self>) -> Result<()> {
+        if !matches!(self.body, Body::Stored(_, Syntax::Jsonl)) || self.all_columns.get().is_some() {
+            return Ok(());
+        }
+        let mut keys = jsonl::Keys::default();
+        keys.extend(self.first_columns.clone());
+        let find = |part: &TextPart| match &part.piece {
+            Piece::Lines(chunk) => Ok(jsonl::keys_in(chunk, &self.first_columns)),
+            Piece::Rows(_) => Ok(Vec::new()),
+        };
+        self.scan(find, |found| {
+            keys.extend(found);
+            check_columns(&self.name, &keys.names)
+        })?;
+        self.all_columns.get_or_init(|| keys.names);
+        Ok(())
+    }
+
+    /// Looks at the parts in parallel, a few at a time, and folds what is found in their order.
+    pub fn scan<T: Send>(
+        self: &Arc<Self>,
+        look: impl Fn(&TextPart) -> Result<T> + Sync,
+        mut fold: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut parts = self.parts();
+        let mut next_round = || parts.by_ref().take(4 * rayon::current_num_threads()).collect::<Result<Vec<_>>>();
+        let mut round = next_round()?;
+        while !round.is_empty() {
+            let (next, found) = rayon::join(&mut next_round, || round.par_iter().map(&look).collect::<Vec<_>>());
+            found.into_iter().try_for_each(|found| fold(found?))?;
+            round = next?;
+        }
+        Ok(())
+    }
+
+    pub fn parts(self: &Arc<Self>) -> impl Iterator<Item = Result<TextPart>> + Send + use<> {
+        let source = self.clone();
+        let (mut reading, mut next_row) = (None, 0);
+        until_error(move || {
+            let columns = source.columns().len();
+            let piece = match &source.body {
+                Body::Stored(store, syntax) => {
+                    let (reader, cutter) = match &mut reading {
+                        Some(reading) => reading,
+                        None => reading.insert((
+                            text_of(&source.name, store, &source.options)?,
+                            Cutter::new(&source.name, syntax, columns, &source.options),
+                        )),
+                    };
+                    cutter.read_chunk(reader)?.map(Piece::Lines)
+                }
+                Body::Arrived(chunk, _) => {
+                    (std::mem::replace(&mut next_row, 1) == 0).then(|| Piece::Lines(chunk.clone()))
+                }
+                Body::Sheet(sheet) => {
+                    let rows = next_row..sheet.len().min(next_row + text_part_rows(columns));
+                    next_row = rows.end;
+                    (!rows.is_empty()).then_some(Piece::Rows(rows))
+                }
+            };
+            Ok(piece.map(|piece| TextPart { source: source.clone(), piece }))
+        })
+    }
+
+    /// Runs `work` with the spelling of a column.
+    pub fn with_spelling<T>(self: &Arc<Self>, base: &Spelling, column: usize, work: impl FnOnce(&Spelling) -> T) -> T {
+        let asked = std::cell::OnceCell::new();
+        let evidence = || *asked.get_or_init(|| self.evidence(column));
+        let presumes_point = match &self.body {
+            Body::Stored(_, Syntax::Csv(dialect)) | Body::Arrived(_, Syntax::Csv(dialect)) => dialect.presumes_point,
+            Body::Sheet(_) => false,
+            _ => true,
+        };
+        work(&base.of_column(presumes_point, &evidence))
+    }
+
+    /// Reads a column until its spelling is settled. This stays on the calling thread: one that held the lock while it
+    /// waited for the pool could be handed a task that needs the lock.
+    fn evidence(self: &Arc<Self>, column: usize) -> Evidence {
+        // What else has arrived on a feed is a matter of timing.
+        if matches!(self.body, Body::Arrived(..)) {
+            return Evidence::default();
+        }
+        *self.evidence.lock().entry(column).or_insert_with(|| {
+            let mut evidence = Evidence::default();
+            // An error here is met again, and reported, when that part is read.
+            for part in self.parts().flatten() {
+                let seen = part.with_grid(|grid| {
+                    grid.columns[column].iter().for_each(|cell| evidence.observe(cell));
+                    Ok(())
+                });
+                if seen.is_err() || evidence.is_enough() {
+                    break;
+                }
+            }
+            evidence
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads a worksheet into cells.
+
+use std::io::Cursor;
+use std::ops::Range;
+
+use bytes::Bytes;
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+
+use super::grid::Grid;
+use super::header::{self, Header, SAMPLE_ROWS, SampleRow};
+use crate::error::{Decoded, Error, Result, decoding, quoted};
+use crate::limits;
+use crate::options::ReadOptions;
+use crate::store::Store;
+use crate::value::{Cell, Kind};
+
+const FORMAT: &str = "an xlsx workbook";
+const MILLIS_PER_DAY: f64 = 86_400_000.0;
+
+type Workbook = Xlsx<Cursor<Bytes>>;
+
+pub struct Sheet {
+    pub header: Header,
+    rows: Vec<Row>,
+}
+
+/// A row that is not blank.
+struct Row {
+    number: u64,
+    /// The cells that are not empty, with their positions.
+    cells: Vec<(usize, Cell<'static>)>,
+}
+
+impl Row {
+    fn dense(&self) -> Vec<Cell<'_>> {
+        let mut cells = vec![Cell::NULL; self.cells.iter().map(|(field, _)| field + 1).max().unwrap_or(0)];
+        self.cells.iter().for_each(|(field, cell)| cells[*field] = Cell::new(cell.text.as_ref(), cell.kind));
+        cells
+    }
+}
+
+impl Sheet {
+    pub fn open(name: &str, store: &Store, options: &ReadOptions) -> Result<Self> {
+        let mut workbook = decoding(name, FORMAT, || Ok(Xlsx::new(Cursor::new(store.read(0..store.size())?))?))?;
+        let Some(sheet) = choose(name, &mut workbook, options.sheet.as_deref())? else {
+            return Ok(Self { header: Header::default(), rows: Vec::new() });
+        };
+        let mut rows = decoding(name, FORMAT, || read_rows(&mut workbook, &sheet, usize::MAX))?;
+        rows.retain(|row| row.number > options.skip_rows.unwrap_or(0) as u64);
+        let sample_row = |(position, row): (usize, &'_ Row)| {
+            let precedes_blank = rows.get(position + 1).is_some_and(|next| next.number > row.number + 1);
+            SampleRow { cells: rows[position].dense(), precedes_blank }
+        };
+        let mut sample: Vec<_> = rows.iter().enumerate().take(SAMPLE_ROWS).map(sample_row).collect();
+        // A table need not start in column A, and its rows all have as many cells.
+        let margin = rows.iter().flat_map(|row| &row.cells).map(|(field, _)| *field).min().unwrap_or(0);
+        let width = sample.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+        sample.iter_mut().for_each(|row| row.cells.resize(width, Cell::NULL));
+        let without_margin = |row: &'_ SampleRow<'_>| SampleRow {
+            cells: row.cells[margin.min(width)..]
+                .iter()
+                .map(|cell| Cell::new(cell.text.to_string(), cell.kind))
+                .collect(),
+            precedes_blank: row.precedes_blank,
+        };
+        let position = match options.skip_rows {
+            Some(_) => 0,
+            None => header::find(&sample.iter().map(without_margin).collect::<Vec<_>>()),
+        };
+        let header = sample.get(position).map(|row| Header::new(row, &sample[position + 1..])).unwrap_or_default();
+        rows.drain(..rows.len().min(position + 1));
+        Ok(Self { header, rows })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn grid(&self, rows: Range<usize>) -> Grid<'_> {
+        let mut grid = Grid::new(self.header.names.len(), rows.len());
+        for row in &self.rows[rows] {
+            let cells = row.dense();
+            let raw = serde_json::Value::from_iter(cells.iter().map(|cell| cell.text.as_ref())).to_string();
+            let mut stray = None;
+            for (field, cell) in cells.into_iter().enumerate() {
+                match self.header.column_at(field) {
+                    Some(column) => grid.columns[column].push(cell),
+                    None if cell.is_blank() => {}
+                    None => stray = stray.or(Some(field + 1)),
+                }
+            }
+            if let Some(field) = stray {
+                let reason = format!("cell {field} has a value but no name in the header; name it, or empty it");
+                grid.reject_row(row.number, &raw, reason);
+            } else {
+                grid.keep_row(row.number, raw);
+                grid.columns.iter_mut().for_each(|cells| cells.resize(grid.lines.len(), Cell::NULL));
+            }
+        }
+        grid
+    }
+}
+
+/// The sheet that was asked for, or else the only visible one with any cells.
+fn choose(name: &str, workbook: &mut Workbook, asked: Option<&str>) -> Result<Option<String>> {
+    let listed = |sheets: &[String]| sheets.iter().map(|sheet| quoted(sheet)).collect::<Vec<_>>().join(", ");
+    let all = workbook.sheet_names();
+    if let Some(asked) = asked {
+        let by_name = all.iter().find(|sheet| sheet.to_lowercase() == asked.to_lowercase());
+        let sheet = by_name.or_else(|| all.get(asked.parse::<usize>().ok()?.checked_sub(1)?));
+        let missing =
+            || Error::at(name, format!("it has no sheet {}; pass --sheet with one of {}", quoted(asked), listed(&all)));
+        return sheet.cloned().map(Some).ok_or_else(missing);
+    }
+    let mut filled = Vec::new();
+    for sheet in workbook.sheets_metadata().to_vec() {
+        let is_shown = sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet;
+        if is_shown && !decoding(name, FORMAT, || read_rows(workbook, &sheet.name, 1))?.is_empty() {
+            filled.push(sheet.name);
+        }
+    }
+    if filled.len() > 1 {
+        return Err(Error::at(name, format!("it has several sheets; pass --sheet with one of {}", listed(&filled))));
+    }
+    Ok(filled.pop())
+}
+
+fn read_rows(workbook: &mut Workbook, sheet: &str, most: usize) -> Decoded<Vec<Row>> {
+    let mut reader = workbook.worksheet_cells_reader(sheet)?;
+    let (mut rows, mut bytes) = (Vec::<Row>::new(), 0);
+    while let Some(found) = reader.next_cell()? {
+        let Some(cell) = cell(found.get_value()) else { continue };
+        let (number, field) = (u64::from(found.get_position().0) + 1, found.get_position().1 as usize);
+        bytes += size_of::<(usize, Cell)>() + cell.text.len();
+        if bytes > limits::SHEET_BYTES || field >= limits::COLUMNS {
+            return Err(format!("the sheet is past the limit of 1 GB or {} columns", limits::COLUMNS).into());
+        }
+        let is_full = rows.len() == most;
+        match rows.last_mut() {
+            Some(row) if row.number == number => row.cells.push((field, cell)),
+            _ if is_full => break,
+            _ => rows.push(Row { number, cells: vec![(field, cell)] }),
+        }
+    }
+    rows.retain(|row| !row.cells.iter().all(|(_, cell)| cell.is_blank()));
+    Ok(rows)
+}
+
+fn cell(value: &DataRef) -> Option<Cell<'static>> {
+    let (text, kind) = match value {
+        DataRef::Empty => return None,
+        DataRef::Int(number) => (number.to_string(), Kind::Number),
+        DataRef::Float(number) => (as_shown(*number).to_string(), Kind::Number),
+        DataRef::Bool(value) => (value.to_string(), Kind::Boolean),
+        DataRef::DateTime(moment) => (iso(moment), Kind::Temporal),
+        DataRef::DateTimeIso(text) => (text.clone(), Kind::Temporal),
+        DataRef::String(text) | DataRef::DurationIso(text) => (text.clone(), Kind::Text),
+        DataRef::SharedString(text) => ((*text).to_owned(), Kind::Text),
+        DataRef::Error(error) => (error.to_string(), Kind::Text),
+    };
+    (!text.is_empty()).then(|| Cell::new(text, kind))
+}
+
+/// A spreadsheet has 15 digits; the rest of a fraction is noise from binary arithmetic.
+fn as_shown(number: f64) -> f64 {
+    if number.fract() == 0.0 { number } else { format!("{number:.14e}").parse().unwrap_or(number) }
+}
+
+fn iso(moment: &ExcelDateTime) -> String {
+    let millis = (moment.as_f64() * MILLIS_PER_DAY).round() as i64;
+    if moment.is_duration() || (0.0..1.0).contains(&moment.as_f64()) {
+        let (sign, seconds, millis) = (if millis < 0 { "-" } else { "" }, millis.abs() / 1000, millis.abs() % 1000);
+        let fraction = if millis == 0 { String::new() } else { format!(".{millis:03}") };
+        return format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    }
+    match moment.as_datetime() {
+        Some(time) if millis % MILLIS_PER_DAY as i64 == 0 => time.date().to_string(),
+        Some(time) => time.to_string(),
+        None => moment.as_f64().to_string(),
+    }
+}

@@ -1,0 +1,59 @@
+//! Facts about the Arrow types that a table has.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+
+const EXTENSION: &str = "ARROW:extension:name";
+const UUID: &str = "arrow.uuid";
+
+/// Whether the field holds UUIDs.
+pub fn is_uuid(field: &Field) -> bool {
+    field.data_type() == &DataType::FixedSizeBinary(16) && field.metadata().get(EXTENSION).is_some_and(|n| n == UUID)
+}
+
+/// Marks a field as holding UUIDs.
+pub fn as_uuid(field: Field) -> Field {
+    field.with_metadata(HashMap::from([(EXTENSION.to_owned(), UUID.to_owned())]))
+}
+
+/// A table's timestamp type.
+pub fn timestamp(zoned: bool) -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, zoned.then(|| "+00:00".into()))
+}
+
+/// The nanoseconds in one of this unit.
+pub fn nanos_in(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    }
+}
+
+/// The field's type as a user would write it.
+pub fn type_name(field: &Field) -> String {
+    let name = match field.data_type() {
+        _ if is_uuid(field) => "uuid",
+        DataType::Int32 => "int",
+        DataType::Int64 => "long",
+        DataType::Float32 => "float",
+        DataType::Float64 => "double",
+        DataType::Date32 => "date",
+        DataType::Time64(_) => "time",
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => "timestamp_ns",
+        DataType::Timestamp(TimeUnit::Nanosecond, Some(_)) => "timestamptz_ns",
+        DataType::Timestamp(_, None) => "timestamp",
+        DataType::Timestamp(_, Some(_)) => "timestamptz",
+        DataType::Utf8 => "string",
+        DataType::LargeBinary => "binary",
+        DataType::Struct(_) => "struct",
+        DataType::List(_) => "list",
+        DataType::Map(..) => "map",
+        DataType::Decimal128(precision, scale) => return format!("decimal({precision},{scale})"),
+        DataType::FixedSizeBinary(length) => return format!("fixed[{length}]"),
+        other => return other.to_string().to_lowercase(),
+    };
+    name.to_owned()
+}
