@@ -83,7 +83,7 @@ impl Source {
         &self.name
     }
 
-    /// The column names. For JSON Lines these are the keys of the first megabyte, until
+    /// The column names. For JSON Lines these are the keys of the first 256 KB, until
     /// [`scan_columns`](Self::scan_columns) or [`infer_schema`](crate::infer_schema) appends any others.
     pub fn columns(&self) -> &[String] {
         match (&self.folder, &self.body) {

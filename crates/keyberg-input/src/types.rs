@@ -1,6 +1,7 @@
 //! Facts about the Arrow types that a table has.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
@@ -20,6 +21,17 @@ pub fn as_uuid(field: Field) -> Field {
 /// A table's timestamp type.
 pub fn timestamp(zoned: bool) -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, zoned.then(|| "+00:00".into()))
+}
+
+/// A table's list type.
+pub fn list_of(element: Field) -> DataType {
+    DataType::List(Arc::new(element.with_name("element")))
+}
+
+/// A table's map type.
+pub fn map_of(key: Field, value: Field) -> DataType {
+    let fields = vec![key.with_name("key").with_nullable(false), value.with_name("value")];
+    DataType::Map(Arc::new(Field::new_struct("key_value", fields, false)), false)
 }
 
 /// The nanoseconds in one of this unit.

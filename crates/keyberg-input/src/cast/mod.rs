@@ -44,6 +44,7 @@ pub(crate) fn cast(values: &ArrayRef, field: &Field, spelling: &Spelling) -> Con
         (from, &Decimal128(precision, scale)) if from.is_integer() || matches!(from, Decimal128(..)) => {
             scalar::rescale(values, field, precision, scale)
         }
+        (from, Float32 | Float64) if from.is_integer() => scalar::integers_as_floats(values, field),
         (from, to) if from.is_numeric() && (to.is_numeric() || to == &Boolean) => {
             scalar::through_digits(values, field, spelling)
         }

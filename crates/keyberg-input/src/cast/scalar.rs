@@ -11,7 +11,7 @@ use crate::types::nanos_in;
 use crate::value::moment::{NANOS_PER_SECOND, SECONDS_PER_DAY};
 use crate::value::number::decimal;
 use crate::value::zone::{Stamp, Zone, whole_units};
-use crate::value::{Cell, Converted, Kind, Misfit, Spelling, collect, parse_cells};
+use crate::value::{Cell, Converted, Kind, Misfit, Spelling, check, collect, parse_cells};
 
 /// Casts integers and decimals to a decimal.
 pub fn rescale(values: &ArrayRef, field: &Field, precision: u8, scale: i8) -> Converted {
@@ -21,6 +21,17 @@ pub fn rescale(values: &ArrayRef, field: &Field, precision: u8, scale: i8) -> Co
     let exponent = -i32::from(wide.scale());
     let rescaled = wide.iter().map(|value| value.map(|value| decimal(value, exponent, precision, scale)).transpose());
     collect::<Decimal128Type>(rescaled, field, |row| shown(values, row))
+}
+
+/// Casts integers to the floats that equal them.
+pub fn integers_as_floats(values: &ArrayRef, field: &Field) -> Converted {
+    let wide = arrow_cast(values, &DataType::Decimal128(38, 0))?;
+    let bits = if field.data_type() == &DataType::Float32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+    let is_inexact = |value: i128| value != 0 && (value.unsigned_abs() >> value.trailing_zeros()) >> bits != 0;
+    let rows =
+        wide.as_primitive::<Decimal128Type>().iter().enumerate().filter(|(_, value)| value.is_some_and(is_inexact));
+    check(rows.map(|(row, _)| Misfit::Inexact.fault(row, &shown(values, row), field)).collect())?;
+    arrow_cast(values, field.data_type())
 }
 
 /// Casts any number by way of its digits, so that the double 19.99 is the decimal 19.99.

@@ -3,9 +3,8 @@
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use foldhash::HashMap;
 
-use super::list_of;
 use crate::limits;
-use crate::types::timestamp;
+use crate::types::{list_of, map_of, timestamp};
 use crate::value::number::{Number, non_finite};
 use crate::value::{Cell, Kind, Misfit, Spelling, json, moment};
 
@@ -16,6 +15,9 @@ const FEWEST_PLACES: i32 = 4;
 const SPARE_DIGITS: i32 = 6;
 /// More decimal places than this are the mark of a printed float, not of an amount.
 const MOST_PLACES_OF_AMOUNTS: i32 = 9;
+
+/// Objects with more distinct keys than this are maps.
+const MOST_MEMBERS: usize = 500;
 
 // What the values seen so far include.
 const TEXT: u16 = 1;
@@ -81,7 +83,7 @@ impl Guess {
         match spelling.number(cell) {
             Ok(number) if cell.kind == Kind::Number || is_quantity(text, &number) => self.number(&number) | bare,
             // Reading refuses it, with its line and the flag that settles it.
-            Err(Misfit::AmbiguousNumber) => NUMBER | FRACTION | bare,
+            Err(Misfit::AmbiguousNumber | Misfit::MixedMarks) => NUMBER | FRACTION | bare,
             _ if cell.spells_null() => 0,
             _ if non_finite(text).is_some() => NUMBER | FLOAT_SPELLING,
             _ if cell.kind == Kind::Text && ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text)) => {
@@ -117,18 +119,19 @@ impl Guess {
         }
         let Ok(members) = json::members(text) else { return TEXT };
         for (key, cell) in members {
-            self.member(&key).into_iter().for_each(|member| member.observe(&cell, spelling, depth + 1));
+            self.member(&key).observe(&cell, spelling, depth + 1);
         }
         OBJECT
     }
 
-    /// The guess for a key, unless there are too many keys already.
-    fn member(&mut self, key: &str) -> Option<&mut Guess> {
-        if self.members.len() <= limits::COLUMNS && !self.positions.contains_key(key) {
-            self.positions.insert(key.to_owned(), self.members.len());
+    /// The guess for a key. Once there are too many for a struct, the rest share one.
+    fn member(&mut self, key: &str) -> &mut Guess {
+        let position = self.positions.get(key).copied().unwrap_or(self.members.len().min(MOST_MEMBERS));
+        if position == self.members.len() {
+            self.positions.insert(key.to_owned(), position);
             self.members.push((key.to_owned(), Guess::default()));
         }
-        self.positions.get(key).map(|position| &mut self.members[*position].1)
+        &mut self.members[position].1
     }
 
     pub fn merge(&mut self, other: Guess) {
@@ -136,9 +139,7 @@ impl Guess {
         self.whole_digits = self.whole_digits.max(other.whole_digits);
         self.places = self.places.max(other.places);
         for (key, guess) in other.members {
-            if let Some(member) = self.member(&key) {
-                member.merge(guess);
-            }
+            self.member(&key).merge(guess);
         }
         if let Some(elements) = other.elements {
             self.elements.get_or_insert_default().merge(*elements);
@@ -156,8 +157,10 @@ impl Guess {
             MOMENT if self.has(CLOCK) => timestamp(self.has(OFFSET)),
             MOMENT => DataType::Date32,
             TIME => DataType::Time64(TimeUnit::Microsecond),
-            OBJECT if self.members.len() > limits::COLUMNS => {
-                return Err(format!("its objects have more than {} different keys", limits::COLUMNS));
+            OBJECT if self.members.len() > MOST_MEMBERS => {
+                let mut values = Guess::default();
+                self.members.iter().for_each(|(_, guess)| values.merge(guess.clone()));
+                map_of(Field::new("", DataType::Utf8, false), Field::new("", values.data_type(false)?, true))
             }
             // Parquet cannot store a struct without fields.
             OBJECT if !self.members.is_empty() => {
@@ -189,16 +192,19 @@ impl Guess {
     }
 }
 
-/// Whether text that reads as a number is one, and not a code such as `0001`, `+49301234`, `12E3` or `(12)`.
+/// Whether text that reads as a number is one, and not a code such as `0001`, `+49301234`, `12E3`, `(12)` or
+/// `10.100.200.250`.
 fn is_quantity(text: &str, number: &Number) -> bool {
     let digits = number.text.trim_start_matches('-').as_bytes();
     let has_fraction = digits.contains(&b'.');
     let is_padded = matches!(digits, [b'0', b'0'..=b'9', ..]);
     if digits.iter().all(u8::is_ascii_digit) && text.len() == number.text.len() && !text.ends_with('-') {
-        return !is_padded && text != "-0";
+        return !is_padded;
     }
     let has_bare_exponent = digits.windows(2).any(|pair| matches!(pair, [b'e' | b'E', b'0'..=b'9']));
-    let is_marked = text.starts_with(['+', '(']) || text.ends_with('-') || text.contains(' ') || has_bare_exponent;
+    let is_address = text.matches('.').count() == 3;
+    let is_marked =
+        is_address || text.starts_with(['+', '(']) || text.ends_with('-') || text.contains(' ') || has_bare_exponent;
     !is_padded && !text.ends_with(['.', ',']) && (has_fraction || !is_marked)
 }
 

@@ -5,7 +5,7 @@ mod unify;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Schema};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Result, quoted};
 use crate::names::{check_columns, folded, match_columns};
 use crate::source::{Body, Source};
 use crate::text::TextSource;
-use crate::value::Spelling;
+use crate::value::{Cell, Spelling};
 
 /// What the caller knows about the columns. Names match as in [`match_columns`].
 #[derive(Clone, Debug, Default)]
@@ -174,7 +174,7 @@ fn guess_text(text: &Arc<TextSource>, needed: &[bool], guesses: &mut [Guess]) ->
     if !needed.contains(&true) {
         return Ok(());
     }
-    let guess_columns = |columns: &[Vec<crate::value::Cell>]| {
+    let guess_columns = |columns: &[Vec<Cell>]| {
         let spelling = Spelling::new(&text.options)?;
         let mut found = vec![Guess::default(); needed.len()];
         for (column, guess) in found.iter_mut().enumerate().filter(|(column, _)| needed[*column]) {
@@ -191,9 +191,4 @@ fn guess_text(text: &Arc<TextSource>, needed: &[bool], guesses: &mut [Guess]) ->
             Ok(())
         },
     )
-}
-
-/// The type of a list of these.
-fn list_of(element: Field) -> DataType {
-    DataType::List(Arc::new(element.with_name("element")))
 }

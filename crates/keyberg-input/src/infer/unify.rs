@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 
-use super::list_of;
 use crate::limits;
 use crate::names::match_columns;
-use crate::types::{as_uuid, is_uuid, timestamp, type_name};
+use crate::types::{as_uuid, is_uuid, list_of, map_of, timestamp, type_name};
 
 /// The nullable field of a table that holds this field's values. `Null` stays, for another source to decide.
 pub fn table_field(field: &Field, depth: usize) -> Result<Field, String> {
@@ -36,7 +35,7 @@ pub fn table_field(field: &Field, depth: usize) -> Result<Field, String> {
         List(item) | LargeList(item) | FixedSizeList(item, _) | ListView(item) | LargeListView(item) => {
             list_of(inner(item)?)
         }
-        Map(entries, _) => map_of(inner(entries)?.data_type())?,
+        Map(entries, _) => map_with(inner(entries)?.data_type())?,
         other => return Err(format!("a table has no type for {other}")),
     };
     let plain = Field::new(field.name(), data_type, true);
@@ -48,12 +47,11 @@ fn decimal(precision: i32, scale: i32) -> DataType {
     DataType::Decimal128(((precision - scale).max(0) + places).clamp(1, 38) as u8, places as i8)
 }
 
-fn map_of(entries: &DataType) -> Result<DataType, String> {
-    let DataType::Struct(fields) = entries else { return Err("a map needs a key and a value".into()) };
-    let [key, value] = fields.as_ref() else { return Err("a map needs a key and a value".into()) };
-    let fields =
-        vec![key.as_ref().clone().with_name("key").with_nullable(false), value.as_ref().clone().with_name("value")];
-    Ok(DataType::Map(Arc::new(Field::new_struct("key_value", fields, false)), false))
+fn map_with(entries: &DataType) -> Result<DataType, String> {
+    match entries {
+        DataType::Struct(pair) if pair.len() == 2 => Ok(map_of(pair[0].as_ref().clone(), pair[1].as_ref().clone())),
+        _ => Err("a map needs a key and a value".into()),
+    }
 }
 
 /// The whole digits and decimal places of an exact number.
@@ -86,7 +84,7 @@ pub fn unify(first: &Field, second: &Field) -> Result<Field, String> {
         (LargeBinary | FixedSizeBinary(_), LargeBinary | FixedSizeBinary(_)) => LargeBinary,
         (Struct(a), Struct(b)) => Struct(unify_members(a, b)?),
         (List(a), List(b)) => list_of(unify(a, b)?),
-        (Map(a, _), Map(b, _)) => map_of(unify(a, b)?.data_type())?,
+        (Map(a, _), Map(b, _)) => map_with(unify(a, b)?.data_type())?,
         _ => return Err(format!("it is {} here but {} in an earlier source", type_name(second), type_name(first))),
     };
     Ok(Field::new(first.name(), data_type, true))

@@ -78,19 +78,25 @@ impl Cutter {
         Self { name: name.to_owned(), quoting, newline, most_lines, skip, line: 1, pending: Vec::new(), at_end: false }
     }
 
+    /// Cuts a chunk again, from its first byte.
+    pub fn resuming(self, chunk: &Chunk) -> Self {
+        Self { skip: 0, line: chunk.first_line, pending: chunk.bytes.to_vec(), at_end: true, ..self }
+    }
+
     pub fn is_done(&self) -> bool {
         self.at_end && self.pending.is_empty()
     }
 
-    pub fn read_chunk(&mut self, reader: &mut impl Read) -> Result<Option<Chunk>> {
-        let mut wanted = CHUNK_BYTES;
+    /// Reads a chunk of about `size` bytes.
+    pub fn read_chunk(&mut self, reader: &mut impl Read, size: usize) -> Result<Option<Chunk>> {
+        let mut wanted = size;
         loop {
             if !self.at_end {
                 let filled = fill(reader, &mut self.pending, wanted);
                 self.at_end = filled.map_err(|cause| Error::unreadable(&self.name, cause))?;
             }
             match self.cut()? {
-                None if !self.at_end => wanted = (2 * self.pending.len()).clamp(CHUNK_BYTES, RECORD_BYTES + 1),
+                None if !self.at_end => wanted = (2 * self.pending.len()).clamp(size, RECORD_BYTES + 1),
                 chunk => return Ok(chunk),
             }
         }

@@ -119,7 +119,7 @@ impl Dialect {
         let is_spaced = row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.text.starts_with(' '));
         let shows_comma = |cell| {
             let mut evidence = Evidence::default();
-            evidence.observe(cell);
+            evidence.observe(cell, false);
             evidence.comma
         };
         let mut with_commas = below.iter().flat_map(|row| &row.cells).filter(|cell| cell.text.contains(','));

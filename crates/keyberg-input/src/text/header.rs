@@ -48,7 +48,8 @@ pub fn find(rows: &[SampleRow]) -> usize {
         let is_set_apart = titles.last().is_some_and(|title| title.precedes_blank);
         let is_title = |title: &SampleRow| match title.filled() {
             _ if title.cells[0].text.starts_with('#') && title.cells.len() != row.cells.len() => true,
-            1 if title.reach() == 1 => width > 1,
+            // A lone word may be the header of one column whose values hold the delimiter.
+            1 if title.reach() == 1 && (title.cells.len() > 1 || title.cells[0].text.contains(' ')) => width > 1,
             filled => filled < width && title.reach() < row.reach() && (is_set_apart || is_over_data()),
         };
         let is_widest = || below.iter().filter(|other| other.reach() > row.reach()).count() * 2 <= below.len();

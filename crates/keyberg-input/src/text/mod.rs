@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use self::cut::{Chunk, Cutter};
+use self::cut::{CHUNK_BYTES, Chunk, Cutter};
 use self::dialect::Dialect;
 use self::part::{Piece, TextPart};
 use self::xlsx::Sheet;
@@ -28,6 +28,8 @@ use crate::value::{Evidence, Spelling};
 
 /// How much of a CSV file its dialect and header are told from.
 const CSV_SAMPLE: usize = 64 << 10;
+/// The size of chunks where the first is likely to tell enough.
+const GLANCE_BYTES: usize = 256 << 10;
 
 pub struct TextSource {
     pub name: Arc<str>,
@@ -89,7 +91,7 @@ impl TextSource {
         let mut cutter = Cutter::new(name, &Syntax::Jsonl, 1, options);
         let mut reader = text_of(name, &store, options)?;
         let mut keys = jsonl::Keys::default();
-        while let Some(chunk) = cutter.read_chunk(&mut reader)? {
+        while let Some(chunk) = cutter.read_chunk(&mut reader, GLANCE_BYTES)? {
             keys.extend(jsonl::keys_in(&chunk, &[]));
             if !keys.names.is_empty() {
                 break;
@@ -164,31 +166,31 @@ impl TextSource {
     }
 
     pub fn parts(self: &Arc<Self>) -> impl Iterator<Item = Result<TextPart>> + Send + use<> {
+        self.parts_of(CHUNK_BYTES)
+    }
+
+    fn parts_of(self: &Arc<Self>, size: usize) -> impl Iterator<Item = Result<TextPart>> + Send + use<> {
         let source = self.clone();
         let (mut reading, mut next_row) = (None, 0);
         until_error(move || {
-            let columns = source.columns().len();
-            let piece = match &source.body {
-                Body::Stored(store, syntax) => {
-                    let (reader, cutter) = match &mut reading {
-                        Some(reading) => reading,
-                        None => reading.insert((
-                            text_of(&source.name, store, &source.options)?,
-                            Cutter::new(&source.name, syntax, columns, &source.options),
-                        )),
-                    };
-                    cutter.read_chunk(reader)?.map(Piece::Lines)
+            let (name, options, columns) = (&source.name, &source.options, source.columns().len());
+            let cutter = |syntax| Cutter::new(name, syntax, columns, options);
+            let (reader, cutter) = match (&mut reading, &source.body) {
+                (Some(reading), _) => reading,
+                (None, Body::Stored(store, syntax)) => reading.insert((text_of(name, store, options)?, cutter(syntax))),
+                (None, Body::Arrived(chunk, syntax)) => {
+                    reading.insert((Box::new(std::io::empty()), cutter(syntax).resuming(chunk)))
                 }
-                Body::Arrived(chunk, _) => {
-                    (std::mem::replace(&mut next_row, 1) == 0).then(|| Piece::Lines(chunk.clone()))
-                }
-                Body::Sheet(sheet) => {
+                (None, Body::Sheet(sheet)) => {
                     let rows = next_row..sheet.len().min(next_row + text_part_rows(columns));
                     next_row = rows.end;
-                    (!rows.is_empty()).then_some(Piece::Rows(rows))
+                    return Ok(
+                        (!rows.is_empty()).then(|| TextPart { source: source.clone(), piece: Piece::Rows(rows) })
+                    );
                 }
             };
-            Ok(piece.map(|piece| TextPart { source: source.clone(), piece }))
+            let chunk = cutter.read_chunk(reader, size)?;
+            Ok(chunk.map(|chunk| TextPart { source: source.clone(), piece: Piece::Lines(chunk) }))
         })
     }
 
@@ -196,12 +198,15 @@ impl TextSource {
     pub fn with_spelling<T>(self: &Arc<Self>, base: &Spelling, column: usize, work: impl FnOnce(&Spelling) -> T) -> T {
         let asked = std::cell::OnceCell::new();
         let evidence = || *asked.get_or_init(|| self.evidence(column));
-        let presumes_point = match &self.body {
+        work(&base.of_column(self.presumes_point(), &evidence))
+    }
+
+    fn presumes_point(&self) -> bool {
+        match &self.body {
             Body::Stored(_, Syntax::Csv(dialect)) | Body::Arrived(_, Syntax::Csv(dialect)) => dialect.presumes_point,
             Body::Sheet(_) => false,
             _ => true,
-        };
-        work(&base.of_column(presumes_point, &evidence))
+        }
     }
 
     /// Reads a column until its spelling is settled. This stays on the calling thread: one that held the lock while it
@@ -214,9 +219,9 @@ impl TextSource {
         *self.evidence.lock().entry(column).or_insert_with(|| {
             let mut evidence = Evidence::default();
             // An error here is met again, and reported, when that part is read.
-            for part in self.parts().flatten() {
+            for part in self.parts_of(GLANCE_BYTES).flatten() {
                 let seen = part.with_grid(|grid| {
-                    grid.columns[column].iter().for_each(|cell| evidence.observe(cell));
+                    grid.columns[column].iter().for_each(|cell| evidence.observe(cell, self.presumes_point()));
                     Ok(())
                 });
                 if seen.is_err() || evidence.is_enough() {

@@ -22,8 +22,9 @@ const FORMAT: &str = "Parquet";
 const FOOTER_GUESS: u64 = 64 << 10;
 /// Columns are decoded in parallel from this many bytes on.
 const PARALLEL_BYTES: usize = 512 << 10;
-/// The bytes to fetch at once from a row group that is read a slice at a time.
-const SLICE_FETCH: u64 = 256 << 10;
+/// The bytes to fetch at once from a row group that is read a slice at a time, most of whose pages are skipped.
+const LOCAL_SLICE_FETCH: u64 = 8 << 10;
+const REMOTE_SLICE_FETCH: u64 = 1 << 20;
 
 pub struct ParquetFile {
     name: String,
@@ -127,7 +128,8 @@ impl Slice {
         let step = match self.is_whole {
             true if self.groups.len() == 1 || self.bytes < PARALLEL_BYTES => end.saturating_sub(start),
             true => longest,
-            false => SLICE_FETCH,
+            false if matches!(self.file.store, Store::Blob(_)) => REMOTE_SLICE_FETCH,
+            false => LOCAL_SLICE_FETCH,
         };
         Window::new(&self.file.store, start..end, step)
     }

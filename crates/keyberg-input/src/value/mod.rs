@@ -70,6 +70,7 @@ pub enum Misfit {
     Inexact,
     AmbiguousDate,
     AmbiguousNumber,
+    MixedMarks,
 }
 
 impl Misfit {
@@ -77,11 +78,9 @@ impl Misfit {
         let (value, name) = (quoted(value), type_name(field));
         let way_out = "correct it, give the column another type, or set such rows aside with --rejects FILE";
         let reason = match self {
-            Self::Unreadable => {
-                format!(
-                    "{value} is not a valid {name}; correct it, or pass --null TEXT if it means NULL, or --rejects FILE"
-                )
-            }
+            Self::Unreadable => format!(
+                "{value} is not a valid {name}; correct it, name it with --null if it means NULL, or pass --rejects FILE"
+            ),
             Self::OutOfRange => format!("{value} is out of range for {name}; {way_out}"),
             Self::Inexact => format!("{value} does not fit {name} without rounding; {way_out}"),
             Self::AmbiguousDate => {
@@ -90,8 +89,15 @@ impl Misfit {
             Self::AmbiguousNumber => {
                 format!("the number {value} can be read in two ways; pass --decimal-mark point or comma")
             }
+            Self::MixedMarks => {
+                format!("{value} has a decimal comma, unlike the rows above; pass --decimal-mark point or comma")
+            }
         };
-        Fault { row, reason, whole_column: matches!(self, Self::AmbiguousDate | Self::AmbiguousNumber) }
+        Fault {
+            row,
+            reason,
+            whole_column: matches!(self, Self::AmbiguousDate | Self::AmbiguousNumber | Self::MixedMarks),
+        }
     }
 }
 

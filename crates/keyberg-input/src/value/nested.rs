@@ -14,8 +14,7 @@ use crate::names::match_columns;
 pub fn parse_structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Converted {
     let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
     let mut positions: HashMap<String, Option<usize>> = HashMap::default();
-    let mut children = vec![vec![Cell::NULL; cells.len()]; fields.len()];
-    let mut last_set = vec![usize::MAX; fields.len()];
+    let mut children: Vec<Vec<(usize, Cell)>> = vec![Vec::new(); fields.len()];
     let mut faults = Vec::new();
     for (row, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.spells_null()) {
         let Ok(members) = json::members(&cell.text) else {
@@ -28,14 +27,20 @@ pub fn parse_structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Co
                 positions.insert(key.to_string(), found);
             }
             match positions.get(key.as_ref()).copied().flatten() {
-                Some(child) if std::mem::replace(&mut last_set[child], row) != row => children[child][row] = value,
+                Some(child) if children[child].last().is_none_or(|last| last.0 != row) => {
+                    children[child].push((row, value))
+                }
                 Some(_) => faults.push(Fault::new(row, format!("the key {} appears twice", quoted(&key)))),
                 None => faults.push(Fault::new(row, format!("the table's struct has no field {}", quoted(&key)))),
             }
         }
     }
     check(faults)?;
-    let children = children.iter().zip(fields).map(|(cells, field)| parse_cells(cells, field, spelling));
+    let children = children.into_iter().zip(fields).map(|(present, field)| {
+        let mut child = vec![Cell::NULL; cells.len()];
+        present.into_iter().for_each(|(row, cell)| child[row] = cell);
+        parse_cells(&child, field, spelling)
+    });
     build_struct(fields, children, Some(cells.iter().map(|cell| !cell.spells_null()).collect()), cells.len())
 }
 

@@ -10,7 +10,7 @@ use super::{Cell, Kind, Misfit};
 use crate::error::Result;
 use crate::options::{DateOrder, DecimalMark, ReadOptions};
 
-/// After this many values that read only one way, the rest of a column is not consulted.
+/// After this many telling values, the rest of a column is not consulted.
 const ENOUGH_WITNESSES: usize = 1000;
 
 /// What the values of a column that read only one way say about the others.
@@ -23,8 +23,8 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Takes in the next value of the column.
-    pub fn observe(&mut self, cell: &Cell) {
+    /// Takes in the next value of the column. With `presumes_point`, a value such as `1.234` is telling too.
+    pub fn observe(&mut self, cell: &Cell, presumes_point: bool) {
         if self.is_enough() || !matches!(cell.kind, Kind::Text | Kind::String) {
             return;
         }
@@ -34,6 +34,8 @@ impl Evidence {
             self.point |= point;
             self.comma |= comma;
             self.witnesses += 1;
+        } else if point {
+            self.witnesses += usize::from(presumes_point && cell.text.contains('.'));
         } else if let Some(readings) = moment::readings(&cell.text).filter(|readings| !readings.is_fixed) {
             self.ruled_out = std::array::from_fn(|order| self.ruled_out[order] || readings.days[order].is_none());
             self.witnesses += usize::from(readings.days.iter().flatten().count() == 1);
@@ -128,6 +130,10 @@ impl Spelling<'_> {
                 Some(DecimalMark::Comma) => Ok(comma),
                 None => Err(Misfit::AmbiguousNumber),
             },
+            // The column's values such as 1.234 were read as fractions, which this one puts in doubt.
+            (Err(Misfit::Unreadable), Ok(_)) if (self.evidence)().is_enough() && !(self.evidence)().comma => {
+                Err(Misfit::MixedMarks)
+            }
             (Err(Misfit::Unreadable), only) | (only, _) => only,
         }
     }

@@ -1,0 +1,134 @@
+//! Parquet, Arrow IPC and batches in memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::{AsArray, Int64Array, RecordBatchIterator, StringArray};
+use arrow::datatypes::Int64Type;
+use bytes::Bytes;
+use keyberg_input::{BadRows, Blob, ReadOptions, Rows, Source};
+
+use crate::support::*;
+
+fn values(parts: &[Rows]) -> Vec<i64> {
+    parts.iter().flat_map(|rows| rows.columns[0].as_primitive::<Int64Type>().values().to_vec()).collect()
+}
+
+#[test]
+fn long_runs_are_split_and_tiny_ones_joined() {
+    let (long, tiny) = (numbers(0..140_000), (0..300).map(|row| numbers(row..row + 1)).collect::<Vec<_>>());
+    let in_memory = |batches: Vec<_>| Source::from_batches("a", long.schema(), batches, &ReadOptions::default());
+    let cases = [
+        (in_memory(vec![long.clone()]), vec![70_000, 70_000]),
+        (source("a", parquet(&long, 1 << 20)), vec![70_000, 70_000]),
+        (source("a", ipc_file(std::slice::from_ref(&long))), vec![70_000, 70_000]),
+        (source("a", ipc_stream(std::slice::from_ref(&long))), vec![70_000, 70_000]),
+        (in_memory(tiny.clone()), vec![300]),
+        (source("a", parquet(&numbers(0..300), 7)), vec![300]),
+        (source("a", ipc_file(&tiny)), vec![300]),
+        (source("a", gzip(&ipc_stream(&tiny))), vec![300]),
+    ];
+    for (input, lengths) in cases {
+        let parts = read(&input, &schema(&["Int64"]), BadRows::Refuse).unwrap();
+        assert_eq!(parts.iter().map(|rows| rows.len).collect::<Vec<_>>(), lengths);
+        let total = lengths.iter().sum::<usize>();
+        assert!(values(&parts).into_iter().eq(0..total as i64));
+        assert_eq!(parts[parts.len() - 1].origin.describe(lengths[0] - 1), format!("a, row {total}"));
+    }
+}
+
+#[test]
+fn matching_batches_are_not_copied_and_a_stream_is_read_once() {
+    let rows = numbers(0..10);
+    let reader = RecordBatchIterator::new([Ok(rows.clone())], rows.schema());
+    let stream = Source::from_stream("s", Box::new(reader), &ReadOptions::default());
+    let parts = read(&stream, &infer(&stream).unwrap(), BadRows::Refuse).unwrap();
+    assert!(parts[0].columns[0].to_data().ptr_eq(&rows.column(0).to_data()));
+    assert_refused(load(&stream), &["only once"]);
+}
+
+#[test]
+fn a_rejected_row_is_listed_whole() {
+    let rows =
+        batch(vec![Arc::new(Int64Array::from(vec![1, 1 << 40, 3])), Arc::new(StringArray::from(vec!["a", "b", "c"]))]);
+    let input = source("a.parquet", parquet(&rows, 10));
+    assert_refused(read_as(&input, &["Int32"]), &["a.parquet, row 2, column \"c0\"", "1099511627776"]);
+    let parts = read(&input, &schema(&["Int32"]), BadRows::SetAside).unwrap();
+    assert_eq!(lines(&parts), ["1", "3"]);
+    assert_eq!(parts[0].origin.describe(1), "a.parquet, row 3");
+    assert_eq!(rejected(&parts)[0].row, r#"{"c0":"1099511627776","c1":"b"}"#);
+}
+
+#[test]
+fn int96_and_uuid_keep_their_values() {
+    let input = source("a.parquet", include_bytes!("data/int96_uuid.parquet"));
+    let inferred = infer(&input).unwrap();
+    assert_eq!(inferred.field(2).metadata()["ARROW:extension:name"], "arrow.uuid");
+    assert_refused(load(&input), &["row 2, column \"fine\"", "without rounding"]);
+    let expected = [
+        "9999-12-31T23:59:59.999999|1970-01-01T00:00:00.000001|00000000-0000-0000-0000-000000000001",
+        "~|1970-01-01T00:00:00.000001001|~",
+        "0001-01-01T00:00:00|~|00000000-0000-0000-0000-0000000000ff",
+    ];
+    assert_eq!(read_as(&input, &["Timestamp(µs)", "Timestamp(ns)", "Utf8"]).unwrap(), expected);
+}
+
+#[test]
+fn a_file_that_is_cut_short_anywhere_is_refused() {
+    let (rows, text) = ([numbers(0..5), numbers(5..9)], b"a,b\n1,2\n3,4\n");
+    let files = [
+        ("a.parquet", parquet(&rows[0], 2)),
+        ("a.arrow", ipc_file(&rows)),
+        ("a.arrows", ipc_stream(&rows)),
+        ("a.csv.gz", gzip(text)),
+        ("a.csv.zst", zstd::encode_all(&text[..], 1).unwrap()),
+    ];
+    for (name, bytes) in files {
+        for length in 2..bytes.len() {
+            assert_refused(source_with(name, &bytes[..length], "{}").and_then(|input| load(&input)), &[name]);
+        }
+    }
+}
+
+#[test]
+fn a_damaged_file_gives_all_its_rows_or_an_error() {
+    let rows =
+        batch(vec![numbers(0..3).column(0).clone(), Arc::new(StringArray::from(vec![Some("a"), None, Some("c")]))]);
+    let one = std::slice::from_ref(&rows);
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, bytes) in [("a.parquet", parquet(&rows, 2)), ("a.arrow", ipc_file(one)), ("a.arrows", ipc_stream(one))] {
+        for position in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[position] ^= random.u8(1..);
+            match source_with(name, &damaged, "{}").and_then(|input| load(&input)) {
+                Ok(rows) => assert_eq!(rows.len(), 3, "{name}, byte {position}"),
+                Err(error) => assert!(error.to_string().contains(name), "{error}"),
+            }
+        }
+    }
+}
+
+struct Counted(Bytes, AtomicUsize);
+
+impl Blob for Counted {
+    fn size(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> std::io::Result<Bytes> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Ok(self.0.slice(range.start as usize..range.end as usize))
+    }
+}
+
+#[test]
+fn a_blob_is_read_in_few_requests() {
+    let text: String = std::iter::once("a\n".to_owned()).chain((0..100_000).map(|row| format!("{row}\n"))).collect();
+    for (bytes, most) in [(parquet(&numbers(0..100_000), 1 << 20), 3), (text.into_bytes(), 5)] {
+        let blob = Arc::new(Counted(bytes.into(), AtomicUsize::new(0)));
+        let input = Source::from_blob("a", blob.clone(), &ReadOptions::default()).unwrap();
+        assert!(values(&read(&input, &schema(&["Int64"]), BadRows::Refuse).unwrap()).into_iter().eq(0..100_000));
+        assert!(blob.1.load(Ordering::Relaxed) <= most);
+    }
+}
