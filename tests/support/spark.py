@@ -1,0 +1,53 @@
+"""Spark with Iceberg's Java library."""
+
+import shutil
+from pathlib import Path
+
+import snowpark_connect_deps_iceberg
+from pyspark.sql import SparkSession
+
+from support.needs import TOOLS, need
+
+DEBIAN = TOOLS / "debian/usr"
+DRIVERS = [DEBIAN / "share/java/xerial-sqlite-jdbc.jar", DEBIAN / "share/java/postgresql.jar"]
+
+
+def start(home):
+    need(shutil.which("java"), "Java 17")
+    iceberg = next(Path(snowpark_connect_deps_iceberg.__file__).parent.glob("jars/iceberg-spark-runtime-3.5_2.12-*"))
+    settings = {
+        "spark.driver.extraClassPath": ":".join(map(str, [iceberg, *DRIVERS])),
+        "spark.driver.extraLibraryPath": ":".join(map(str, DEBIAN.glob("lib/*/jni"))),
+        # Short queries end before the optimising compiler pays.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
+        "spark.driver.memory": "2g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.log.level": "ERROR",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(home),
+        # Tables read by path go through this catalog; the default one would need Hive.
+        "spark.sql.catalog.default_iceberg": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.default_iceberg.type": "hadoop",
+        "spark.sql.catalog.default_iceberg.warehouse": str(home),
+    }
+    return SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+
+
+def on_catalog(spark, location, uri):
+    """A session of the same JVM whose current catalog is the JDBC catalog at `uri`."""
+    need(all(jar.exists() for jar in DRIVERS), "Debian's JDBC drivers: run tools/setup")
+    session = spark.newSession()
+    session.conf.set("spark.sql.catalog.default", "org.apache.iceberg.spark.SparkCatalog")
+    for name, value in {"type": "jdbc", "uri": uri, "warehouse": location, "cache-enabled": "false"}.items():
+        session.conf.set(f"spark.sql.catalog.default.{name}", value)
+    session.conf.set("spark.sql.defaultCatalog", "default")
+    return session
+
+
+def collect(frame):
+    return [row.asDict(recursive=True) for row in frame.collect()]
