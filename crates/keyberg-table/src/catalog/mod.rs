@@ -1,8 +1,13 @@
 //! Catalogs: they know each table's current metadata file, and replace it atomically.
 
+mod hint;
 mod name;
 mod open;
 mod pointer;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "rest")]
+mod rest;
 mod sql;
 mod sqlite;
 
@@ -66,6 +71,8 @@ pub trait Catalog: Send + Sync + Debug {
     fn load(&self, name: &TableName, known: Option<&Version>) -> Result<Option<Version>>;
 
     /// Settles the location and storage of a table that is not visible yet. An empty location means the default.
+    ///
+    /// Write files by the metadata that this returns: a REST catalog may renumber nested and partition fields.
     fn stage(&self, name: &TableName, metadata: Metadata) -> Result<Version>;
 
     /// Waits for `files`, then applies `updates` to `base` atomically.

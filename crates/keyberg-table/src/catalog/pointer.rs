@@ -32,6 +32,11 @@ pub(super) trait Pointers: Send + Sync + Debug {
     /// Returns whether there was such a table.
     fn remove(&self, name: &TableName) -> Result<bool>;
 
+    /// Runs while a commit's files are on their way, and returns `false` if its swap must not be tried.
+    fn prepare(&self, _name: &TableName, _expected: Option<&Pointer>) -> Result<bool> {
+        Ok(true)
+    }
+
     /// The only folder in which this table's pointer can name a file, if there is such a limit.
     fn required_folder(&self, _name: &TableName) -> Option<String> {
         None
@@ -57,7 +62,7 @@ impl<P: Pointers> PointerCatalog<P> {
         Metadata::from_bytes(file?).map(Arc::new).map_err(|error| error.context(location))
     }
 
-    /// Writes `metadata` as the file that follows `previous`, waits for it and `files`, and swaps the pointer.
+    /// Writes `metadata` as the table's next metadata file, waits for it and `files`, and swaps the pointer.
     fn publish(
         &self,
         name: &TableName,
@@ -71,7 +76,10 @@ impl<P: Pointers> PointerCatalog<P> {
         let location = format!("{folder}/{number:05}-{}{METADATA_SUFFIX}", Uuid::new_v4());
         let file = storage.put_cached(&location, metadata.to_json().into(), Durability::Durable);
         files.push(file.unwrap_or_else(|error| Pending::new(|| Err(error))));
-        let swapped = Pending::wait_all(files).and_then(|()| self.pointers.swap(name, expected, &location));
+        let prepared = self.pointers.prepare(name, expected);
+        let ready = Pending::wait_all(files).and(prepared);
+        let swapped =
+            ready.and_then(|ready| if ready { self.pointers.swap(name, expected, &location) } else { Ok(None) });
         let may_be_in_use =
             swapped.as_ref().map_or_else(|error| error.kind() == ErrorKind::OutcomeUnknown, Option::is_some);
         if !may_be_in_use {
@@ -85,7 +93,7 @@ fn version_at(pointer: Pointer, metadata: Arc<Metadata>, storage: &Storage) -> V
     Version { metadata, metadata_location: pointer.location, storage: storage.clone(), tag: pointer.tag }
 }
 
-fn file_name(location: &str) -> &str {
+pub(super) fn file_name(location: &str) -> &str {
     location.rsplit_once('/').map_or(location, |(_, name)| name)
 }
 

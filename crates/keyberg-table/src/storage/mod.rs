@@ -1,14 +1,22 @@
 //! Files, on the local disk or in an object store.
 
 mod backend;
+mod cache;
+mod cached;
+#[cfg(feature = "cloud")]
+mod cloud;
+mod coalesce;
 mod descriptor;
 mod fsync;
 mod local;
 mod location;
 mod meter;
-mod options;
+#[cfg(any(feature = "cloud", feature = "postgres", feature = "rest"))]
+pub(crate) mod network;
+pub(crate) mod options;
 mod parallel;
 mod pending;
+mod router;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,6 +26,7 @@ use bytes::Bytes;
 use rayon::prelude::*;
 
 pub use backend::{Backend, Durability, Object, Precondition, RangeReader, Sink, Tag};
+use coalesce::Coalescing;
 pub(crate) use fsync::create_durable_folder;
 pub(crate) use location::Location;
 pub use location::{canonical, join};
@@ -25,27 +34,37 @@ pub use meter::Usage;
 use meter::{Meter, Metered};
 use options::Options;
 pub use pending::Pending;
+use router::Router;
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// Reads and writes files wherever their locations point. Clones share clients and counters.
 #[derive(Clone)]
 pub struct Storage {
-    options: Arc<Options>,
-    local: Arc<dyn Backend>,
+    router: Arc<Router>,
     meter: Arc<Meter>,
 }
 
 impl Storage {
     /// Storage configured by the environment, overridden by `options` of the same names in either case.
     pub fn new(options: &HashMap<String, String>) -> Self {
-        let options = Arc::new(Options::from_environment().with(options));
-        Self { options, local: Arc::new(local::Local), meter: Arc::default() }
+        let router = Router::new(Options::from_environment().with(options), Arc::new(|backend| backend));
+        Self { router: Arc::new(router), meter: Arc::default() }
     }
 
     /// This storage with each backend passed through `wrap`.
     pub fn wrapped(&self, wrap: impl Fn(Arc<dyn Backend>) -> Arc<dyn Backend> + Send + Sync + 'static) -> Self {
-        Self { local: wrap(self.local.clone()), ..self.clone() }
+        let inner = self.router.wrap.clone();
+        let router = Router::new(self.options().clone(), Arc::new(move |backend| wrap(inner(backend))));
+        Self { router: Arc::new(router), meter: self.meter.clone() }
+    }
+
+    /// This storage with the settings and keys that a catalog gives out for one table.
+    #[cfg(feature = "rest")]
+    pub(crate) fn vended(&self, settings: &HashMap<String, String>, keys: Option<Arc<dyn options::KeySource>>) -> Self {
+        let mut options = self.options().clone().with(settings);
+        options.keys = keys;
+        Self { router: Arc::new(Router::new(options, self.router.wrap.clone())), meter: self.meter.clone() }
     }
 
     /// A clone with counters of its own, starting at zero.
@@ -59,20 +78,13 @@ impl Storage {
     }
 
     pub(crate) fn options(&self) -> &Options {
-        &self.options
-    }
-
-    fn backend(&self, location: &str) -> Result<Arc<dyn Backend>> {
-        match Location::parse(location) {
-            Location::Local(_) => Ok(self.local.clone()),
-            Location::Remote { .. } => Err(Error::unsupported(format!("{location} is not a local path"))),
-        }
+        &self.router.options
     }
 
     /// The backend for one counted request.
     fn request(&self, location: &str) -> Result<Arc<dyn Backend>> {
         self.meter.requested(1);
-        self.backend(location)
+        self.router.backend(location)
     }
 
     /// Whether a location is across a network.
@@ -87,12 +99,17 @@ impl Storage {
 
     /// Prepares to read parts of a file. Remote ranges that lie close together share a request.
     pub fn open(&self, location: &str) -> Result<Arc<dyn RangeReader>> {
-        Ok(Arc::new(Metered(self.backend(location)?.open(location)?, self.meter.clone())))
+        let reader = self.open_uncoalesced(location)?;
+        Ok(if self.is_remote(location) { Arc::new(Coalescing(reader)) } else { reader })
+    }
+
+    fn open_uncoalesced(&self, location: &str) -> Result<Arc<dyn RangeReader>> {
+        Ok(Arc::new(Metered(self.router.backend(location)?.open(location)?, self.meter.clone())))
     }
 
     /// Starts a file, and makes its parent folders.
     pub fn create(&self, location: &str, durability: Durability) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(Metered(self.backend(location)?.create(location, durability)?, self.meter.clone())))
+        Ok(Box::new(Metered(self.router.backend(location)?.create(location, durability)?, self.meter.clone())))
     }
 
     /// Writes a whole file.
@@ -114,12 +131,26 @@ impl Storage {
             }
             _ => false,
         };
+        locations.iter().for_each(|location| self.forget_cached(location));
         locations.chunk_by(same_backend).try_for_each(|batch| self.request(&batch[0])?.delete(batch))
     }
 
     /// The length of a file in bytes.
     pub fn size(&self, location: &str) -> Result<u64> {
         self.request(location)?.size(location)
+    }
+
+    pub(crate) fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        self.request(folder)?.folders(folder)
+    }
+
+    pub(crate) fn read_tagged(&self, location: &str) -> Result<(Bytes, Tag)> {
+        self.request(location)?.read_tagged(location).inspect(|(bytes, _)| self.meter.read(bytes.len()))
+    }
+
+    pub(crate) fn put_if(&self, location: &str, bytes: Bytes, precondition: &Precondition) -> Result<Option<Tag>> {
+        self.meter.wrote(bytes.len());
+        self.request(location)?.put_if(location, bytes, precondition)
     }
 
     /// Maps `items` in order, where `f` reads or writes files near `location_hint`.
@@ -133,29 +164,6 @@ impl Storage {
     ) -> Result<Vec<R>> {
         if self.is_remote(location_hint) { parallel::map_waiting(items, f) } else { items.par_iter().map(&f).collect() }
     }
-
-    /// [`Storage::read`] for a file that never changes.
-    pub fn read_cached(&self, location: &str) -> Result<Bytes> {
-        self.read(location)
-    }
-
-    /// [`Storage::open`] for a file of `size` bytes that never changes.
-    pub fn open_cached(&self, location: &str, _size: u64) -> Result<Arc<dyn RangeReader>> {
-        self.open(location)
-    }
-
-    /// [`Storage::create`] for a file that never changes.
-    pub fn create_cached(&self, location: &str, durability: Durability) -> Result<Box<dyn Sink>> {
-        self.create(location, durability)
-    }
-
-    /// [`Storage::put`] for a file that never changes.
-    pub fn put_cached(&self, location: &str, bytes: Bytes, durability: Durability) -> Result<Pending> {
-        write_whole(self.create_cached(location, durability)?, bytes)
-    }
-
-    /// Drops the cached copy of a file.
-    pub fn forget_cached(&self, _location: &str) {}
 }
 
 fn write_whole(mut sink: Box<dyn Sink>, bytes: Bytes) -> Result<Pending> {

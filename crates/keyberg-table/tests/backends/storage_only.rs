@@ -1,0 +1,124 @@
+//! The catalog that is only a pointer file, on stores that misbehave.
+
+use std::collections::HashMap;
+
+use keyberg_table::ErrorKind;
+use keyberg_table::catalog::Base;
+use keyberg_table::storage::Pending;
+
+use crate::fixtures::*;
+use crate::mock::{HANG_UP, Mock, Request, Response, entity_tag};
+
+type Files = HashMap<String, String>;
+
+/// What S3 does, apart from the conditions named in `ignored`.
+fn serve(files: &mut Files, request: &Request, ignored: &[&str]) -> Response {
+    let (method, path) = request.line.split_once(' ').unwrap();
+    let condition = |name| request.headers.get(name).filter(|_| !ignored.contains(&name));
+    let tag = files.get(path).map(|body| entity_tag(body));
+    match method {
+        "GET" => files.get(path).map_or((404, String::new()), |body| (200, body.clone())),
+        "PUT" if condition("if-none-match").is_some() && tag.is_some() => (412, String::new()),
+        "PUT" if condition("if-match").is_some_and(|wanted| Some(wanted) != tag.as_ref()) => (412, String::new()),
+        "PUT" => (200, files.entry(path.into()).insert_entry(request.body.clone()).get().clone()),
+        _ => (400, String::new()),
+    }
+}
+
+fn store(mut answer: impl FnMut(&mut Files, &Request) -> Response + Send + 'static) -> (Mock, Place) {
+    let mut files = Files::new();
+    let mock = Mock::start(move |request| answer(&mut files, request));
+    let place = Place::s3(&mock.url, "lake", "key", "secret");
+    (mock, place)
+}
+
+fn swaps_the_pointer(request: &Request) -> bool {
+    request.line.ends_with("version-hint.text") && request.headers.contains_key("if-match")
+}
+
+#[test]
+fn a_store_that_ignores_a_condition_is_refused() {
+    for ignored in ["if-match", "if-none-match"] {
+        let (_mock, place) = store(move |files, request| serve(files, request, &[ignored]));
+        let (catalog, name) = (place.catalog(None), name("t"));
+        let staged = catalog.stage(&name, empty_table(2)).unwrap();
+        let error = catalog.commit(&name, Base::Staged(&staged), &[], vec![]).unwrap_err();
+        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("ignores conditional"), "{error}");
+        assert!(catalog.load(&name, None).unwrap().is_none());
+    }
+}
+
+#[test]
+fn a_later_process_neither_probes_nor_fetches_metadata() {
+    let ((mock, place), name) = (store(|files, request| serve(files, request, &[])), name("t"));
+    create(&*place.catalog(None), &name);
+    let (before, catalog) = (mock.requests("").len(), place.catalog(None));
+    committed(try_append(&*catalog, &name, &catalog.load(&name, None).unwrap().unwrap(), 2)).unwrap();
+    // Two reads of the pointer, the new metadata file and the swap.
+    assert_eq!(mock.requests("").len() - before, 4);
+}
+
+#[test]
+fn a_swap_whose_reply_is_lost_is_still_a_commit() {
+    for (status, applied) in [(HANG_UP, true), (500, true), (503, false)] {
+        let mut failed = false;
+        let (_mock, place) = store(move |files, request| {
+            if !swaps_the_pointer(request) || std::mem::replace(&mut failed, true) {
+                return serve(files, request, &[]);
+            } else if applied {
+                serve(files, request, &[]);
+            }
+            (status, String::new())
+        });
+        let (catalog, name) = (place.catalog(None), name("t"));
+        let second = committed(try_append(&*catalog, &name, &create(&*catalog, &name), 2)).unwrap();
+        assert_eq!(lineage(&committed(try_append(&*catalog, &name, &second, 3)).unwrap().metadata), [3, 2, 1]);
+    }
+}
+
+#[test]
+fn a_lost_reply_and_a_later_writer_leave_the_outcome_unknown() {
+    let (mock, place) = store(|files, request| match serve(files, request, &[]) {
+        (200, _) if swaps_the_pointer(request) => {
+            files.insert(request.line["PUT ".len()..].into(), "00002-another".into());
+            (HANG_UP, String::new())
+        }
+        response => response,
+    });
+    let (catalog, name) = (place.catalog(None), name("t"));
+    let error = try_append(&*catalog, &name, &create(&*catalog, &name), 2).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown);
+    assert!(mock.requests("POST").is_empty(), "the metadata file may be in use, and must not be deleted");
+}
+
+#[test]
+fn an_error_does_not_repeat_the_session_token() {
+    let reply = "<?xml?><Error><Code>InvalidToken</Code><Message>Bad.</Message><Token-0>hunter2</Token-0></Error>";
+    let (_mock, place) = store(move |_, _| (400, reply.into()));
+    let error = place.catalog(None).load(&name("t"), None).unwrap_err();
+    assert!(error.to_string().ends_with("InvalidToken: Bad.") && !format!("{error:?}").contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_drop_during_a_commit_or_a_purge_before_it_is_not_undone() {
+    let Some(place) = Place::minio() else { return };
+    let (catalog, table) = (place.catalog(None), name("t"));
+    let (base, rival) = (create(&*catalog, &table), place.catalog(None));
+    let dropping = vec![Pending::new(move || rival.drop_table(&name("t")))];
+    assert!(committed(catalog.commit(&table, Base::Existing(&base), &append(&base.metadata, 2), dropping)).is_none());
+    let files: Vec<_> = base.storage.list(&place.root).unwrap().into_iter().map(|file| file.location).collect();
+    base.storage.delete(&files).unwrap();
+    assert!(committed(try_append(&*catalog, &table, &base, 2)).is_none());
+    assert!(catalog.load(&table, None).unwrap().is_none());
+}
+
+#[test]
+fn the_hint_holds_the_stem_and_a_hadoop_table_is_refused() {
+    let Some(place) = Place::minio() else { return };
+    let (catalog, hint) = (place.catalog(None), "default/t/metadata/version-hint.text");
+    let version = create(&*catalog, &name("t"));
+    let stem = String::from_utf8(version.storage.read(&format!("{}/{hint}", place.root)).unwrap().into()).unwrap();
+    assert_eq!(version.metadata_location, format!("{}/default/t/metadata/{stem}.metadata.json", place.root));
+    place.put(hint, &"3".into());
+    assert_eq!(catalog.load(&name("t"), None).unwrap_err().kind(), ErrorKind::Unsupported);
+}
