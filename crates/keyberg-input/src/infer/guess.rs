@@ -223,7 +223,9 @@ fn temporal(text: &str, spelling: &Spelling) -> Option<u16> {
         }
     }
     let moment = match spelling.moment(text) {
-        Err(Misfit::AmbiguousDate) => return Some(MOMENT | if text.contains(':') { CLOCK } else { 0 }),
+        Err(Misfit::AmbiguousDate | Misfit::MixedOrders) => {
+            return Some(MOMENT | if text.contains(':') { CLOCK } else { 0 });
+        }
         moment => moment.ok()?,
     };
     let flags = MOMENT | moment.nanos.map_or(0, |_| CLOCK) | moment.offset.map_or(0, |_| OFFSET);

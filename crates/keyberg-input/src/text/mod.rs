@@ -90,12 +90,19 @@ impl TextSource {
     fn open_jsonl(name: &str, store: Store, options: &ReadOptions) -> Result<Self> {
         let mut cutter = Cutter::new(name, &Syntax::Jsonl, 1, options);
         let mut reader = text_of(name, &store, options)?;
-        let mut keys = jsonl::Keys::default();
+        let (mut keys, mut is_blank) = (jsonl::Keys::default(), true);
         while let Some(chunk) = cutter.read_chunk(&mut reader, GLANCE_BYTES)? {
             keys.extend(jsonl::keys_in(&chunk, &[]));
+            is_blank &= chunk.bytes.trim_ascii().is_empty();
             if !keys.names.is_empty() {
                 break;
             }
+        }
+        if keys.names.is_empty() && !is_blank {
+            return Err(Error::at(
+                name,
+                "no line is a whole JSON object with keys; check --input-format and --encoding",
+            ));
         }
         let source = Self::new(name, Body::Stored(store, Syntax::Jsonl), keys.names, options);
         if cutter.is_done() {

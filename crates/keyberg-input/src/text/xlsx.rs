@@ -47,29 +47,12 @@ impl Sheet {
         };
         let mut rows = decoding(name, FORMAT, || read_rows(&mut workbook, &sheet, usize::MAX))?;
         rows.retain(|row| row.number > options.skip_rows.unwrap_or(0) as u64);
-        let sample_row = |(position, row): (usize, &'_ Row)| {
-            let precedes_blank = rows.get(position + 1).is_some_and(|next| next.number > row.number + 1);
-            SampleRow { cells: rows[position].dense(), precedes_blank }
-        };
-        let mut sample: Vec<_> = rows.iter().enumerate().take(SAMPLE_ROWS).map(sample_row).collect();
-        // A table need not start in column A, and its rows all have as many cells.
+        // A table need not start in column A.
         let margin = rows.iter().flat_map(|row| &row.cells).map(|(field, _)| *field).min().unwrap_or(0);
-        let width = sample.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-        sample.iter_mut().for_each(|row| row.cells.resize(width, Cell::NULL));
-        let without_margin = |row: &'_ SampleRow<'_>| SampleRow {
-            cells: row.cells[margin.min(width)..]
-                .iter()
-                .map(|cell| Cell::new(cell.text.to_string(), cell.kind))
-                .collect(),
-            precedes_blank: row.precedes_blank,
-        };
-        let position = match options.skip_rows {
-            Some(_) => 0,
-            None => header::find(&sample.iter().map(without_margin).collect::<Vec<_>>()),
-        };
-        let header = sample.get(position).map(|row| Header::new(row, &sample[position + 1..])).unwrap_or_default();
+        let position = if options.skip_rows.is_some() { 0 } else { header::find(&sample(&rows, margin)) };
+        let header = sample(&rows[position..], 0).split_first().map(|(row, below)| Header::new(row, below));
         rows.drain(..rows.len().min(position + 1));
-        Ok(Self { header, rows })
+        Ok(Self { header: header.unwrap_or_default(), rows })
     }
 
     pub fn len(&self) -> usize {
@@ -101,7 +84,20 @@ impl Sheet {
     }
 }
 
-/// The sheet that was asked for, or else the only visible one with any cells.
+/// The first rows, all equally long, without their first `margin` cells.
+fn sample(rows: &[Row], margin: usize) -> Vec<SampleRow<'_>> {
+    let first = &rows[..rows.len().min(SAMPLE_ROWS)];
+    let width = first.iter().map(|row| row.dense().len()).max().unwrap_or(0);
+    let sample_row = |position: usize| {
+        let mut cells = rows[position].dense();
+        cells.resize(width, Cell::NULL);
+        let precedes_blank = rows.get(position + 1).is_some_and(|next| next.number > rows[position].number + 1);
+        SampleRow { cells: cells.split_off(margin), precedes_blank }
+    };
+    (0..first.len()).map(sample_row).collect()
+}
+
+/// The sheet that was asked for, or else the visible one that is the only table among notes and empty sheets.
 fn choose(name: &str, workbook: &mut Workbook, asked: Option<&str>) -> Result<Option<String>> {
     let listed = |sheets: &[String]| sheets.iter().map(|sheet| quoted(sheet)).collect::<Vec<_>>().join(", ");
     let all = workbook.sheet_names();
@@ -112,12 +108,17 @@ fn choose(name: &str, workbook: &mut Workbook, asked: Option<&str>) -> Result<Op
             || Error::at(name, format!("it has no sheet {}; pass --sheet with one of {}", quoted(asked), listed(&all)));
         return sheet.cloned().map(Some).ok_or_else(missing);
     }
-    let mut filled = Vec::new();
+    let (mut filled, mut tables) = (Vec::new(), Vec::new());
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_shown = sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet;
-        if is_shown && !decoding(name, FORMAT, || read_rows(workbook, &sheet.name, 1))?.is_empty() {
-            filled.push(sheet.name);
+        if is_shown {
+            let rows = decoding(name, FORMAT, || read_rows(workbook, &sheet.name, SAMPLE_ROWS))?;
+            tables.extend(rows.iter().any(|row| row.cells.len() > 1).then(|| sheet.name.clone()));
+            filled.extend((!rows.is_empty()).then_some(sheet.name));
         }
+    }
+    if tables.len() == 1 {
+        return Ok(tables.pop());
     }
     if filled.len() > 1 {
         return Err(Error::at(name, format!("it has several sheets; pass --sheet with one of {}", listed(&filled))));

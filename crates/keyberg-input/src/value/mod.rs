@@ -71,6 +71,7 @@ pub enum Misfit {
     AmbiguousDate,
     AmbiguousNumber,
     MixedMarks,
+    MixedOrders,
 }
 
 impl Misfit {
@@ -90,14 +91,13 @@ impl Misfit {
                 format!("the number {value} can be read in two ways; pass --decimal-mark point or comma")
             }
             Self::MixedMarks => {
-                format!("{value} has a decimal comma, unlike the rows above; pass --decimal-mark point or comma")
+                format!("the column mixes decimal marks, as in {value}; pass --decimal-mark point or comma")
+            }
+            Self::MixedOrders => {
+                format!("the column mixes date orders, as in {value}; pass --date-order dmy, mdy or ymd")
             }
         };
-        Fault {
-            row,
-            reason,
-            whole_column: matches!(self, Self::AmbiguousDate | Self::AmbiguousNumber | Self::MixedMarks),
-        }
+        Fault { row, reason, whole_column: !matches!(self, Self::Unreadable | Self::OutOfRange | Self::Inexact) }
     }
 }
 

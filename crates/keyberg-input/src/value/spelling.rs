@@ -101,7 +101,7 @@ impl Spelling<'_> {
     fn is_point(&self, text: &str, places: usize) -> bool {
         match self.decimal_mark {
             Some(mark) => mark == DecimalMark::Point,
-            None if places != 3 => true,
+            None if places != 3 => self.presumes_point || !(self.evidence)().comma,
             None => text.starts_with('0') || self.column_mark(true) == Some(DecimalMark::Point),
         }
     }
@@ -130,8 +130,8 @@ impl Spelling<'_> {
                 Some(DecimalMark::Comma) => Ok(comma),
                 None => Err(Misfit::AmbiguousNumber),
             },
-            // The column's values such as 1.234 were read as fractions, which this one puts in doubt.
-            (Err(Misfit::Unreadable), Ok(_)) if (self.evidence)().is_enough() && !(self.evidence)().comma => {
+            (Err(Misfit::Unreadable), Ok(_)) if self.contradicts(|evidence| evidence.comma) => Err(Misfit::MixedMarks),
+            (Ok(_), Err(Misfit::Unreadable)) if self.contradicts(|evidence| !evidence.comma || evidence.point) => {
                 Err(Misfit::MixedMarks)
             }
             (Err(Misfit::Unreadable), only) | (only, _) => only,
@@ -147,9 +147,22 @@ impl Spelling<'_> {
         let readings = moment::readings(text).ok_or(Misfit::Unreadable)?;
         match self.date_order {
             Some(given) => readings.under(ORDERS.map(|order| order == given)),
-            None => readings.under([true; 3]).or_else(|_| {
-                readings.under((self.evidence)().ruled_out.map(|out| !out)).map_err(|_| Misfit::AmbiguousDate)
-            }),
+            None => {
+                let allowed = |evidence: &Evidence| readings.under(evidence.ruled_out.map(|out| !out));
+                match readings.under([true; 3]) {
+                    Ok(_) if !readings.is_fixed && self.contradicts(|evidence| allowed(evidence).is_ok()) => {
+                        Err(Misfit::MixedOrders)
+                    }
+                    Ok(only) => Ok(only),
+                    Err(_) => allowed(&(self.evidence)()).map_err(|_| Misfit::AmbiguousDate),
+                }
+            }
         }
+    }
+
+    /// Whether the column was settled by its start in a way that a value does not fit, which puts the others in doubt.
+    fn contradicts(&self, fits: impl Fn(&Evidence) -> bool) -> bool {
+        let evidence = (self.evidence)();
+        evidence.is_enough() && !fits(&evidence)
     }
 }

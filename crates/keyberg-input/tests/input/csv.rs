@@ -86,9 +86,17 @@ fn a_value_in_a_later_part_settles_the_column() {
 }
 
 #[test]
-fn a_late_decimal_comma_is_refused_where_points_were_presumed() {
-    let text = format!("k,v\n{}1,\"2,5\"\n", "1,1.234\n".repeat(2000));
-    assert_refused(load(&source("a.csv", text)), &["line 2002", "--decimal-mark"]);
+fn a_late_value_against_a_settled_column_is_refused() {
+    let cases = [
+        ("k,v", "1,1.234\n", "1,\"2,5\"", "--decimal-mark"),
+        ("k;v", "1;2,5\n", "1;2.5", "--decimal-mark"),
+        ("k,v", "1,13/01/2024\n", "1,01/13/2024", "--date-order"),
+    ];
+    for (header, early, late, flag) in cases {
+        let text = format!("{header}\n{}", early.repeat(2000));
+        assert_eq!(load(&source("a.csv", &text)).unwrap().len(), 2000);
+        assert_refused(load(&source("a.csv", text + late)), &["line 2002", flag]);
+    }
 }
 
 #[test]

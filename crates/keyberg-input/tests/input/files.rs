@@ -70,9 +70,12 @@ fn a_long_stream_is_spooled_whole() {
 #[test]
 fn a_worksheet_keeps_its_types() {
     let open = |json| source_with("orders.xlsx", include_bytes!("data/orders.xlsx"), json);
-    assert_refused(open("{}"), &["--sheet", "\"Orders\", \"Notes\""]);
-    assert_eq!(load(&open(r#"{"sheet": "2"}"#).unwrap()).unwrap(), ["checked"]);
-    let orders = open(r#"{"sheet": "orders"}"#).unwrap();
+    let two_tables = source_with("a.xlsx", include_bytes!("data/two_tables.xlsx"), "{}");
+    assert_refused(two_tables, &["--sheet", "\"North\", \"South\""]);
+    for sheet in [r#"{"sheet": "2"}"#, r#"{"sheet": "notes"}"#] {
+        assert_eq!(load(&open(sheet).unwrap()).unwrap(), ["checked"]);
+    }
+    let orders = open("{}").unwrap();
     assert_eq!(orders.columns(), ["Order ID", "Amount", "Day", "Updated", "Paid", "Code"]);
     let expected = [
         "1001|0.3000|2024-01-31|2024-01-31T10:15:00|true|007",
