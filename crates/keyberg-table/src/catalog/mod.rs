@@ -67,7 +67,7 @@ pub trait Catalog: Send + Sync + Debug {
 
     /// The table's current version, or `None` if there is no such table.
     ///
-    /// If it is still the `known` version, its metadata file is not read again.
+    /// If it is still the `known` version, that version's metadata is reused.
     fn load(&self, name: &TableName, known: Option<&Version>) -> Result<Option<Version>>;
 
     /// Settles the location and storage of a table that is not visible yet. An empty location means the default.
@@ -83,7 +83,7 @@ pub trait Catalog: Send + Sync + Debug {
     /// Adds an existing table under a new name.
     fn register(&self, name: &TableName, metadata_location: &str) -> Result<Version>;
 
-    /// Forgets a table and keeps its files.
+    /// Forgets a table and keeps its files. A REST server is asked to keep them, and SeaweedFS does not.
     fn drop_table(&self, name: &TableName) -> Result<()>;
 }
 

@@ -5,8 +5,8 @@ use std::fmt::Debug;
 
 use super::TableName;
 use super::pointer::{Pointer, Pointers};
-use crate::Result;
 use crate::storage::Storage;
+use crate::{Error, Result};
 
 pub(super) const CREATE_TABLES: &str = "
     CREATE TABLE IF NOT EXISTS iceberg_tables (
@@ -55,6 +55,10 @@ pub(super) trait Database: Send + Sync + Debug {
     fn write(&self, statements: &[Statement<'_>]) -> Result<u64>;
 }
 
+fn is_table(row: &Row) -> bool {
+    row.get("iceberg_type").is_none_or(|kind| kind == "TABLE")
+}
+
 #[derive(Debug)]
 pub(super) struct SqlPointers<D> {
     database: D,
@@ -68,7 +72,6 @@ impl<D: Database> SqlPointers<D> {
 
     /// The rows that are tables rather than views.
     fn tables(&self, statement: Statement<'_>) -> Result<impl Iterator<Item = Row> + use<D>> {
-        let is_table = |row: &Row| row.get("iceberg_type").is_none_or(|kind| kind == "TABLE");
         Ok(self.database.query(statement)?.into_iter().filter(is_table))
     }
 }
@@ -92,6 +95,13 @@ impl<D: Database> Pointers for SqlPointers<D> {
                 .database
                 .write(&[(ADD_NAMESPACE, &[catalog, namespace]), (ADD, &[catalog, namespace, table, location])])?,
         };
+        // Reported as a lost race, this would be retried in vain.
+        if changed == 0
+            && expected.is_none()
+            && !self.database.query((GET, &[catalog, namespace, table]))?.iter().all(is_table)
+        {
+            return Err(Error::input(format!("{name} is a view: choose another name for the table")));
+        }
         Ok((changed > 0).then(|| Pointer { location: location.to_owned(), tag: None }))
     }
 

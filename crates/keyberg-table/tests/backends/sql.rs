@@ -41,6 +41,8 @@ fn other_programs_keep_their_views_columns_and_journal_mode() {
     other.execute_batch("INSERT INTO iceberg_tables VALUES ('default', 'default', 'v', '/v', NULL, 'VIEW')").unwrap();
     assert_eq!(place.catalog(None).list().unwrap(), [name("t")]);
     assert_eq!(place.catalog(None).drop_table(&name("v")).unwrap_err().kind(), ErrorKind::NotFound);
+    let error = place.catalog(None).register(&name("v"), &base.metadata_location).unwrap_err();
+    assert!(error.to_string().contains("is a view"), "{error}");
     other.execute_batch("ALTER TABLE iceberg_tables DROP COLUMN iceberg_type; PRAGMA journal_mode = WAL").unwrap();
     committed(try_append(&*place.catalog(None), &table, &base, 2)).unwrap();
     drop(other);

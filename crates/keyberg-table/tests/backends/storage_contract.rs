@@ -7,6 +7,7 @@ use keyberg_table::storage::{Durability, Pending, Usage, canonical};
 use keyberg_table::{Error, ErrorKind};
 
 use crate::fixtures::{Place, contract, noise};
+use crate::mock::Mock;
 
 contract!([
     files_come_back_as_written, names_are_not_decoded, missing_files_are_named, ranges_match_the_file,
@@ -151,6 +152,21 @@ fn thousands_of_files_are_open_under_a_low_limit() {
     Pending::wait_all(sinks.into_iter().map(|sink| sink.finish().unwrap()).collect()).unwrap();
     let readers: Vec<_> = locations.iter().map(|file| storage.open(file).unwrap()).collect();
     assert!(readers.iter().all(|file| file.read_ranges(&[0..1, 1..4]).unwrap() == ["a", "bcd"]));
+}
+
+#[test]
+fn an_upload_in_parts_is_aborted_when_dropped_or_refused() {
+    for finished in [false, true] {
+        let mock = Mock::start(|request| match request.line.as_str() {
+            "POST /lake/f?uploads=" => (200, "<Result><UploadId>7</UploadId></Result>".into()),
+            line => (if line.contains("partNumber=2") { 403 } else { 200 }, String::new()),
+        });
+        let storage = Place::s3(&mock.url, "lake", "key", "secret").storage();
+        let mut sink = storage.create("s3://lake/f", Durability::Durable).unwrap();
+        sink.write(vec![1; 17 << 20].into()).unwrap();
+        assert!(finished.then(move || sink.finish().unwrap().wait()).is_none_or(|result| result.is_err()));
+        assert_eq!((mock.requests("DELETE /lake/f?uploadId=7").len(), mock.requests("POST").len()), (1, 1));
+    }
 }
 
 #[test]

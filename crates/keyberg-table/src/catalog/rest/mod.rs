@@ -231,10 +231,13 @@ impl Catalog for RestCatalog {
     fn register(&self, name: &TableName, metadata_location: &str) -> Result<Version> {
         let request = json!({"name": name.name(), "metadata-location": metadata_location});
         let reply = self.post(name, "register", &request, Repeat::Never)?;
-        if reply.status == StatusCode::CONFLICT {
-            return Err(name_is_taken(name));
+        match reply.status {
+            StatusCode::CONFLICT => Err(name_is_taken(name)),
+            StatusCode::NOT_FOUND => {
+                Err(reply.refusal().context("the file is missing, or the catalog cannot register tables"))
+            }
+            _ => self.version(name, &reply, None),
         }
-        self.version(name, &reply, None).map_err(|error| error.context("cannot register"))
     }
 
     fn drop_table(&self, name: &TableName) -> Result<()> {
