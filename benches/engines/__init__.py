@@ -1,0 +1,17 @@
+"""Each engine does the same job: read a batch, keep the newest row per key, apply it, commit."""
+
+from engines.base import Engine
+from engines.duckdb_forms import DuckIceberg, DuckLake
+from engines.keyberg import Keyberg
+from engines.libraries import DeltaRs, Lance, PyIceberg
+from engines.spark import Spark
+
+ENGINES: dict[str, type[Engine]] = {
+    "keyberg": Keyberg,
+    "duckdb-iceberg": DuckIceberg,
+    "ducklake": DuckLake,
+    "delta-rs": DeltaRs,
+    "lance": Lance,
+    "pyiceberg": PyIceberg,
+    "spark": Spark,
+}

@@ -1,0 +1,90 @@
+"""Time engines on a workload, and check each one's final table. See benches/README.md."""
+
+import argparse
+import contextlib
+import functools
+import importlib
+import json
+import pkgutil
+import sys
+import tempfile
+from pathlib import Path
+
+import workloads
+from engines import ENGINES
+from measure import Job, measure
+from report import markdown
+from store import running_minio
+from workload import Workload
+
+DUCKDB_FORMS = "duckdb-iceberg,duckdb-iceberg:plain,ducklake,ducklake:plain"
+
+
+def parse() -> tuple[argparse.Namespace, Workload]:
+    """The arguments, and the workload that they name."""
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    names = [module.name for module in pkgutil.iter_modules(workloads.__path__)]
+    known = [f"{name}:{form}".rstrip(":") for name, engine in ENGINES.items() for form in engine.forms]
+    parser.add_argument("workload", nargs="?", choices=names, default="retail")
+    parser.add_argument("--engines", help=f"from {', '.join(known)}; default: keyberg and DuckDB's forms")
+    parser.add_argument("--set", nargs="+", default=[], metavar="OPTION=VALUE", help="the workload's own options")
+    parser.add_argument("--rows", type=int, help="the size of the base table")
+    parser.add_argument("--steps", help="step names, separated by commas; default: all that fit the table")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--limit", type=float, default=300, help="seconds allowed for all repeats of one step")
+    parser.add_argument("--minio", action="store_true", help="keep the tables on a loopback MinIO")
+    parser.add_argument("--latency-ms", type=float, default=0, help="added to each request to MinIO")
+    parser.add_argument("--save", type=Path, help="a file to append the JSON lines to")
+    options = parser.parse_args()
+
+    module = importlib.import_module(f"workloads.{options.workload}")
+    try:
+        workload: Workload = module.workload(**dict(pair.split("=", 1) for pair in options.set))
+    except (KeyError, TypeError, ValueError) as error:
+        parser.error(f"--set does not suit {module.__file__}: {error}")
+    options.rows = options.rows or workload.default_rows
+    options.engines = (options.engines or f"keyberg,{'keyberg:cold,' * options.minio}{DUCKDB_FORMS}").split(",")
+    usable = [name for name in known if not options.minio or ENGINES[name.partition(":")[0]].reaches_s3]
+    fitting = [step.name for step in workload.steps if step.fits(options.rows)]
+    options.steps = options.steps.split(",") if options.steps else fitting
+    for flag, given, allowed in (("--engines", options.engines, usable), ("--steps", options.steps, fitting)):
+        if not set(given) <= set(allowed):
+            parser.error(f"here {flag} takes {', '.join(allowed)}")
+    if options.latency_ms and not options.minio:
+        parser.error("--latency-ms needs --minio")
+    return options, workload
+
+
+def title(options: argparse.Namespace) -> str:
+    """What tells this run from others in a saved file."""
+    latency = f" with {options.latency_ms:g} ms a request" if options.latency_ms else ""
+    place = f", on MinIO{latency}" if options.minio else ""
+    return f"{' '.join([options.workload, *options.set])}, {options.rows:,} rows{place}"
+
+
+def main() -> int:
+    """Exit with 1 if an engine failed or gave a wrong result."""
+    options, workload = parse()
+    data = workload.generate(Path(tempfile.gettempdir()), options.rows, options.seed)
+    steps = [step for step in workload.steps if step.name in options.steps]
+    expected, results = functools.cache(lambda: workload.expected(data, steps)), []
+    with running_minio(options.latency_ms) if options.minio else contextlib.nullcontext() as store:
+        for name in options.engines:
+            result = {"run": title(options), "engine": name} | measure(
+                name, Job(workload, steps, data, store), options.limit
+            )
+            if "totals" in result:
+                result["result"] = "right" if result.pop("totals") == expected() else "WRONG"
+            else:
+                result["result"] = "FAILED" if result.pop("failed", False) else "unfinished"
+            results.append(result)
+            print(json.dumps(result), flush=True)
+            if options.save:
+                with options.save.open("a") as saved:
+                    print(json.dumps(result), file=saved)
+    print(f"\n{markdown(results)}")
+    return any(result["result"] in ("WRONG", "FAILED") for result in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
