@@ -1,3 +1,35 @@
-//! The `keyberg` command.
+//! The `keyberg` command: it parses, calls the library, and prints.
 
-fn main() {}
+mod commands;
+mod failure;
+mod flags;
+mod output;
+mod progress;
+mod rows;
+mod session;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::session::Session;
+
+/// Merges allocate and free large buffers on every thread, and the system's allocator returns them to the kernel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Primary keys for Apache Iceberg, without a cluster
+#[derive(Parser)]
+#[command(name = "keyberg", version)]
+struct Arguments {
+    #[command(flatten)]
+    session: Session,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let Arguments { session, command } = Arguments::parse();
+    command.run(&session).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}

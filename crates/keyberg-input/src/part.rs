@@ -89,6 +89,11 @@ impl Origin {
         self.place(self.number(row))
     }
 
+    /// A row of the part that its reader's caller sets aside. `text` is the row as it came.
+    pub fn reject(&self, row: usize, column: Option<String>, reason: String, text: String) -> Rejected {
+        Rejected { file: self.name.to_string(), line: self.number(row), column, reason, row: text }
+    }
+
     fn number(&self, row: usize) -> u64 {
         let run = self.runs[..self.runs.partition_point(|(start, _)| *start <= row)].last();
         run.map_or(row as u64 + 1, |(start, number)| number + (row - start) as u64)

@@ -10,6 +10,7 @@ mod deletes;
 mod error;
 pub mod manifest;
 pub mod metadata;
+mod parallel;
 mod parquet_file;
 mod partition;
 mod properties;
@@ -28,6 +29,7 @@ pub use columns::{Columns, LAST_UPDATED, ROW_ID, arrow_field, is_uuid, memory_si
 pub use commit::Target;
 pub use deletes::decode_vector;
 pub use error::{Error, ErrorKind, Result};
+pub use parallel::{map_bounded, try_each_bounded};
 pub use parquet_file::{BLOOM_PREFIX, Batches, ParquetFile, RowGroup, StoredRows};
 pub use partition::{Partition, group_by_partition, transform};
 pub use scalar::Scalar;

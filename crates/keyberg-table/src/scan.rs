@@ -46,7 +46,7 @@ impl View {
 
     /// Runs `work` on each row group of these files, on all cores.
     pub fn for_each_split(&self, files: &[u32], work: impl Fn(&Split) -> Result<()> + Sync) -> Result<()> {
-        files.chunks(FILES_AT_ONCE).try_for_each(|files| self.splits(files)?.iter().par_bridge().try_for_each(&work))
+        files.chunks(FILES_AT_ONCE).try_for_each(|files| crate::try_each_bounded(self.splits(files)?.iter(), &work))
     }
 
     /// The positions of a row group's live rows.

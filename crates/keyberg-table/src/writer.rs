@@ -136,7 +136,7 @@ impl<'a> TableWriter<'a> {
             groups.into_par_iter().with_min_len(4).map(|(partition, rows)| Ok((partition, take_rows(&batch, rows)?)));
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         drop(batch);
-        self.enqueue(pieces)?.into_par_iter().try_for_each(|(outlet, waiting)| self.flush(&outlet, waiting))
+        self.enqueue(pieces)?.into_iter().try_for_each(|(outlet, waiting)| self.flush(&outlet, waiting))
     }
 
     /// Adds pieces to their partitions, and returns what is due to be written.
@@ -256,7 +256,7 @@ impl<'a> TableWriter<'a> {
     pub fn close_files(&self) -> Result<()> {
         let mut partitions: Vec<_> = std::mem::take(&mut *self.partitions.lock()).all.into_values().collect();
         partitions.sort_unstable_by(|a, b| (b.1.bytes, &a.0.partition).cmp(&(a.1.bytes, &b.0.partition)));
-        partitions.into_iter().par_bridge().try_for_each(|(outlet, waiting)| {
+        crate::try_each_bounded(partitions.into_iter(), |(outlet, waiting)| {
             self.flush(&outlet, waiting)?;
             let open = outlet.file.lock().take();
             self.close(&outlet.partition, open)

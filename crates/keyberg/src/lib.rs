@@ -1,1 +1,73 @@
 //! Primary keys for Apache Iceberg, without a cluster.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use keyberg::Warehouse;
+//! use keyberg::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let location = folder.path().to_string_lossy();
+//! let rows = RecordBatch::try_from_iter([
+//!     ("id", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef),
+//!     ("city", Arc::new(StringArray::from(vec!["Oslo", "Lima"]))),
+//! ])?;
+//! let warehouse = Warehouse::open(location).await?;
+//! let table = warehouse.table("silver.stores").await?;
+//! let report = table.merge(rows).key(["id"]).batch_id("stores-feed", 1).await?;
+//! assert_eq!(report.counts.inserted, 2);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every call can be awaited on any runtime, or run on the calling thread with `.wait()`. The work is done on
+//! keyberg's own threads.
+
+mod condition;
+mod create;
+mod dedup;
+pub mod definition;
+mod get;
+mod history;
+mod info;
+mod input;
+mod job;
+mod merge;
+pub mod pipeline;
+mod reindex;
+mod report;
+mod retry;
+mod scan;
+pub mod schema;
+mod settings;
+pub mod syntax;
+mod table;
+mod upkeep;
+mod warehouse;
+mod write;
+
+pub use arrow;
+pub use condition::{Condition, Equals};
+pub use create::TableOptions;
+pub use dedup::Dedup;
+pub use definition::{HashChoice, KeyOptions};
+pub use get::Found;
+pub use history::SnapshotInfo;
+pub use info::{ColumnInfo, TableInfo};
+pub use input::Input;
+pub use job::{Control, Job, Progress, Running};
+pub use keyberg_hash as hash;
+pub use keyberg_input::{DateOrder, DecimalMark, Delimiter, Format, ReadOptions};
+pub use keyberg_lookup::Pruning;
+pub use keyberg_lookup::index::Health as IndexHealth;
+pub use keyberg_table::catalog::TableName;
+pub use keyberg_table::{Error, ErrorKind, Result, is_uuid};
+pub use merge::{Keep, Merge, Missing};
+pub use report::{Counts, Phases, Report};
+pub use scan::{Rows, ScanOptions};
+pub use settings::Settings;
+pub use table::Table;
+pub use warehouse::Warehouse;
+pub use write::{BatchId, Write, WriteOptions};

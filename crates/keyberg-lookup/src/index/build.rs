@@ -93,7 +93,7 @@ impl<'a> SegmentBuilder<'a> {
             created(&location);
             Ok(pending)
         };
-        Pending::wait_all((0..parts).par_bridge().map(write).collect::<Result<_>>()?)
+        Pending::wait_all(keyberg_table::map_bounded(0..parts, write).into_iter().collect::<Result<_>>()?)
     }
 }
 

@@ -148,8 +148,9 @@ impl Merge<'_> {
         let mut unclaimed: HashMap<u128, u32> = self.header.files.iter().map(|file| file.id).zip(0..).collect();
         let claim = |input: &&Segment| input.files().iter().map(|file| unclaimed.remove(&{ file.id })).collect();
         let numbers: Vec<Vec<Option<u32>>> = self.inputs.iter().map(claim).collect();
-        let pending = step.iter().par_bridge().map(|&part| self.write(&numbers, part, KeySlice::nth(part, parts)));
-        Pending::wait_all(pending.collect::<Result<_>>()?)?;
+        let pending =
+            keyberg_table::map_bounded(step.iter(), |&part| self.write(&numbers, part, KeySlice::nth(part, parts)));
+        Pending::wait_all(pending.into_iter().collect::<Result<_>>()?)?;
         if step.len() == missing.len() { remove(self.view, self.inputs.iter().copied()) } else { Ok(()) }
     }
 

@@ -1,0 +1,34 @@
+use clap::Args;
+use keyberg::SnapshotInfo;
+
+use crate::failure::Result;
+use crate::output::grid;
+use crate::session::Session;
+
+/// List a table's snapshots, with the rows that each inserted, updated and deleted
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg history sales.orders")]
+pub struct History {
+    table: String,
+}
+
+impl History {
+    pub fn run(self, session: &Session) -> Result {
+        let header = ["snapshot", "committed", "operation", "inserted", "updated", "deleted", "refs"];
+        session
+            .show(&session.table(&self.table)?.history().wait()?, |snapshots| grid(&header, snapshots.iter().map(line)))
+    }
+}
+
+fn line(snapshot: &SnapshotInfo) -> Vec<String> {
+    let rows = [snapshot.inserted, snapshot.updated, snapshot.deleted]
+        .map(|rows| rows.map_or("?".into(), |rows| rows.to_string()));
+    let operation = snapshot.command.as_ref().unwrap_or(&snapshot.operation).clone();
+    let is_abandoned = !snapshot.is_current_lineage && snapshot.refs.is_empty();
+    let refs = if is_abandoned { "(not an ancestor)".into() } else { snapshot.refs.join(", ") };
+    [snapshot.snapshot_id.to_string(), snapshot.committed_at.clone(), operation]
+        .into_iter()
+        .chain(rows)
+        .chain([refs])
+        .collect()
+}

@@ -1,0 +1,58 @@
+use clap::Args;
+use keyberg::TableInfo;
+
+use crate::failure::Result;
+use crate::output::{count, grid, size};
+use crate::session::Session;
+
+/// Describe a table: its columns, key definition, size and health
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg info sales.orders --json")]
+pub struct Info {
+    table: String,
+}
+
+impl Info {
+    pub fn run(self, session: &Session) -> Result {
+        session.show(&session.table(&self.table)?.info().wait()?, describe)
+    }
+}
+
+fn describe(info: &TableInfo) -> String {
+    let batches: Vec<_> = info.batch_ids.iter().map(|(writer, number)| format!("{writer}:{number}")).collect();
+    let files = format!(
+        "{}, {}, {}",
+        count(info.data_files as u64, "data file"),
+        count(info.delete_files as u64, "delete file"),
+        size(info.bytes)
+    );
+    let index = format!(
+        "{} of {} data files, {}, {}",
+        info.index.files,
+        info.data_files,
+        count(info.index.segments, "segment"),
+        size(info.index.bytes)
+    );
+    let facts = [
+        (
+            "table",
+            format!("{} (Iceberg v{}, {})", info.table, info.format_version, count(info.snapshots as u64, "snapshot")),
+        ),
+        ("rows", indicatif::HumanCount(info.rows).to_string()),
+        ("files", files),
+        ("key", info.definition.as_ref().map_or("none".into(), ToString::to_string)),
+        ("index", if info.definition.is_some() { index } else { String::new() }),
+        ("lookback", info.lookback.clone().unwrap_or_default()),
+        ("batch ids", batches.join(", ")),
+        ("partitions", info.partition_by.join(", ")),
+        ("sort order", info.sort_by.join(", ")),
+        ("metadata", info.metadata_location.clone()),
+    ];
+    let facts =
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| vec![name.to_owned(), value]);
+    let columns = info.columns.iter().map(|column| {
+        let kind = format!("{}{}", column.kind, if column.required { " not null" } else { "" });
+        vec![column.name.clone(), kind, column.comment.clone().unwrap_or_default()]
+    });
+    format!("{}\n\n{}", grid(&[], facts), grid(&["column", "type", ""], columns))
+}

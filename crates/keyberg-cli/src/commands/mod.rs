@@ -1,0 +1,42 @@
+//! One file for each command.
+
+mod dedup;
+mod get;
+mod history;
+mod info;
+mod merge;
+mod reindex;
+mod scan;
+mod tables;
+
+use clap::Subcommand;
+
+use crate::failure::Result;
+use crate::session::Session;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Merge(merge::Merge),
+    Dedup(dedup::Dedup),
+    Get(get::Get),
+    Scan(scan::Scan),
+    Tables(tables::Tables),
+    Info(info::Info),
+    History(history::History),
+    Reindex(reindex::Reindex),
+}
+
+impl Command {
+    pub fn run(self, session: &Session) -> Result {
+        match self {
+            Self::Merge(command) => command.run(session),
+            Self::Dedup(command) => command.run(session),
+            Self::Get(command) => command.run(session),
+            Self::Scan(command) => command.run(session),
+            Self::Tables(command) => command.run(session),
+            Self::Info(command) => command.run(session),
+            Self::History(command) => command.run(session),
+            Self::Reindex(command) => command.run(session),
+        }
+    }
+}

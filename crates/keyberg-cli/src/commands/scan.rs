@@ -1,0 +1,39 @@
+use clap::Args;
+use keyberg::ScanOptions;
+
+use crate::failure::Result;
+use crate::flags::list;
+use crate::rows::RowOutput;
+use crate::session::Session;
+
+/// Print a table's rows, now or at an earlier snapshot
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg scan sales.orders --as-of 2024-01-15T10:00:00Z --format csv")]
+pub struct Scan {
+    table: String,
+    /// A snapshot's id, or a tag or branch
+    #[arg(long, value_name = "ID", conflicts_with = "as_of", allow_negative_numbers = true)]
+    snapshot: Option<String>,
+    /// The snapshot that was current at this time
+    #[arg(long, value_name = "TIME")]
+    as_of: Option<String>,
+    /// [default: all]
+    #[arg(long, value_name = "A,B")]
+    columns: Vec<String>,
+    /// Stop after this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    #[command(flatten)]
+    output: RowOutput,
+}
+
+impl Scan {
+    pub fn run(self, session: &Session) -> Result {
+        let Self { table, snapshot, as_of, columns, limit, output } = self;
+        let rows = session
+            .table(&table)?
+            .scan(ScanOptions { snapshot, as_of, columns: list(&columns), filter: None, limit })
+            .wait()?;
+        output.write(session, &rows.schema().clone(), rows.blocking())
+    }
+}

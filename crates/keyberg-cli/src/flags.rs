@@ -1,0 +1,230 @@
+//! Flags that several commands share, and the library options that they stand for.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use keyberg::hash::Normalize;
+use keyberg::pipeline::Form;
+use keyberg::syntax::{parse_pair, split_list};
+use keyberg::{
+    BatchId, DateOrder, DecimalMark, Delimiter, Format, HashChoice, Input, KeyOptions, ReadOptions, TableOptions,
+    WriteOptions,
+};
+
+use crate::failure::Result;
+use crate::output::{describe_write, warn};
+use crate::session::Session;
+
+/// The items of a flag that may be repeated, and may hold several separated by commas. `None` if it was not given.
+pub fn list(occurrences: &[String]) -> Option<Vec<String>> {
+    (!occurrences.is_empty()).then(|| occurrences.iter().flat_map(|text| split_list(text)).collect())
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Key definition (stored with the table by its first write)")]
+pub struct KeyFlags {
+    /// The key columns, in order
+    #[arg(long, value_name = "A,B")]
+    key: Vec<String>,
+    /// Of a key's rows the highest wins: 'updated_at', 'priority asc', '_source(erp,crm)'
+    #[arg(long, value_name = "A,B")]
+    order_by: Vec<String>,
+    /// Fold text keys before comparing and hashing: trim, upper, lower
+    #[arg(long, value_name = "STEPS")]
+    normalize: Option<Normalize>,
+    /// xxhash64, sha256, sha1, md5 or none [default: xxhash64]
+    #[arg(long, value_name = "RECIPE")]
+    key_hash: Option<HashChoice>,
+    /// [default: hash_id]
+    #[arg(long, value_name = "NAME")]
+    key_hash_column: Option<String>,
+    /// sha256, xxhash64, sha1, md5 or none [default: sha256]
+    #[arg(long, value_name = "RECIPE")]
+    diff_hash: Option<HashChoice>,
+    /// [default: hash_diff]
+    #[arg(long, value_name = "NAME")]
+    diff_hash_column: Option<String>,
+    /// Fold text for hash_diff: trim, upper, lower
+    #[arg(long, value_name = "STEPS")]
+    diff_normalize: Option<Normalize>,
+    /// The columns of hash_diff [default: all but key, order, hash and audit columns]
+    #[arg(long, value_name = "C,D")]
+    values: Vec<String>,
+    /// Keep _ingested_at and _updated_at
+    #[arg(long)]
+    audit: bool,
+    /// Keep deleted rows, with true in this column
+    #[arg(long, value_name = "COLUMN")]
+    soft_delete: Option<String>,
+}
+
+impl KeyFlags {
+    pub fn options(self) -> KeyOptions {
+        KeyOptions {
+            key: list(&self.key),
+            order_by: list(&self.order_by),
+            normalize: self.normalize,
+            key_hash: self.key_hash,
+            key_hash_column: self.key_hash_column,
+            diff_hash: self.diff_hash,
+            diff_hash_column: self.diff_hash_column,
+            diff_normalize: self.diff_normalize,
+            values: list(&self.values),
+            audit: self.audit,
+            soft_delete: self.soft_delete,
+            key_hash_bits: None,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Table layout")]
+pub struct TableFlags {
+    /// Such as 'day(ts),region' or 'bucket(16,id)'
+    #[arg(long, value_name = "FIELDS")]
+    partition_by: Vec<String>,
+    /// Such as 'store,ts desc'
+    #[arg(long, value_name = "FIELDS")]
+    sort_by: Vec<String>,
+    /// Columns that get a bloom filter
+    #[arg(long, value_name = "A,B")]
+    bloom: Vec<String>,
+    /// A table property, such as format-version=3
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
+    property: Vec<(String, String)>,
+}
+
+impl TableFlags {
+    pub fn options(self) -> TableOptions {
+        TableOptions {
+            partition_by: list(&self.partition_by),
+            sort_by: list(&self.sort_by),
+            bloom: list(&self.bloom).unwrap_or_default(),
+            properties: self.property.into_iter().collect(),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading input")]
+pub struct ReadFlags {
+    /// parquet, csv, tsv, jsonl, arrow or xlsx [default: by content]
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<Format>,
+    /// The character between fields, or 'tab'
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Option<Delimiter>,
+    /// How to read 01/02/2024: dmy, mdy or ymd
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// How to read 1,234: point or comma
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<DecimalMark>,
+    /// The zone of times that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// A worksheet's name or number
+    #[arg(long, value_name = "SHEET")]
+    sheet: Option<String>,
+    /// Text that means NULL, such as \N
+    #[arg(long = "null", value_name = "TEXT")]
+    null_text: Vec<String>,
+    /// The number of lines above the header
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<usize>,
+}
+
+impl ReadFlags {
+    pub fn options(self) -> ReadOptions {
+        let Self {
+            input_format: format,
+            delimiter,
+            date_order,
+            decimal_mark,
+            timezone,
+            encoding,
+            sheet,
+            null_text,
+            skip_rows,
+        } = self;
+        ReadOptions { format, delimiter, date_order, decimal_mark, timezone, encoding, sheet, null_text, skip_rows }
+    }
+}
+
+/// One `--types` flag: `a=int,b=decimal(18,2)`.
+#[derive(Clone)]
+pub struct Types(pub Vec<(String, String)>);
+
+impl std::str::FromStr for Types {
+    type Err = keyberg::Error;
+
+    fn from_str(text: &str) -> keyberg::Result<Self> {
+        split_list(text).iter().map(|pair| parse_pair(pair)).collect::<keyberg::Result<_>>().map(Self)
+    }
+}
+
+/// What every form of write takes.
+#[derive(Args)]
+pub struct WriteFlags {
+    /// Types in place of the inferred ones, such as 'amount=decimal(18,2)'
+    #[arg(long, value_name = "COLUMN=TYPE")]
+    types: Vec<Types>,
+    /// Add new columns to the table, and widen those that need it
+    #[arg(long)]
+    evolve_schema: bool,
+    /// Skip the batch if this writer has loaded this number or a higher one
+    #[arg(long, value_name = "WRITER:N")]
+    batch_id: Option<BatchId>,
+    /// Report what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Put rows that cannot be read in this JSON Lines file, and load the rest
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyFlags,
+    #[command(flatten)]
+    table: TableFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+impl WriteFlags {
+    pub fn options(self) -> WriteOptions {
+        WriteOptions {
+            key: self.key.options(),
+            table: self.table.options(),
+            read: self.read.options(),
+            types: self.types.into_iter().flat_map(|types| types.0).collect(),
+            evolve_schema: self.evolve_schema,
+            batch_id: self.batch_id,
+            dry_run: self.dry_run,
+            rejects: self.rejects,
+        }
+    }
+}
+
+/// A write of files to a table.
+#[derive(Args)]
+pub struct FileWrite {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
+    table: String,
+    /// Files, folders, globs, s3:// URLs, - for standard input, or table:NAME; LABEL=FILE fills _source
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<String>,
+    #[command(flatten)]
+    flags: WriteFlags,
+}
+
+impl FileWrite {
+    pub fn run(self, session: &Session, form: impl Form) -> Result {
+        let write =
+            session.table(&self.table)?.write(Input::parse(&self.files), form).with_options(self.flags.options());
+        let report = session.run(write.job())?;
+        warn(&report.warnings);
+        session.show(&report, describe_write)
+    }
+}

@@ -1,0 +1,190 @@
+//! Rows on standard output or in a file, in any format.
+
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::json::writer::{JsonArray, LineDelimited};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use clap::{Args, ValueEnum};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use crate::failure::Result;
+use crate::output::grid;
+use crate::session::Session;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Jsonl,
+    /// One array of objects
+    Json,
+    Parquet,
+}
+
+#[derive(Args)]
+pub struct RowOutput {
+    /// [default: by the name of --output, json with --json, or else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl RowOutput {
+    pub fn write(
+        &self,
+        session: &Session,
+        schema: &SchemaRef,
+        batches: impl Iterator<Item = keyberg::Result<RecordBatch>>,
+    ) -> Result {
+        let by_name = self.output.as_ref().and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
+        let format = self.format.or(by_name).unwrap_or(if session.json { Format::Json } else { Format::Table });
+        let out: Box<dyn Write + Send> = match &self.output {
+            Some(path) => Box::new(
+                std::fs::File::create(path).map_err(|cause| keyberg::Error::io("write", path.display(), cause))?,
+            ),
+            None if format == Format::Parquet && std::io::stdout().is_terminal() => {
+                return Err(keyberg::Error::input("Parquet is not for a terminal; use --output FILE").into());
+            }
+            None => Box::new(std::io::stdout()),
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        match format {
+            Format::Parquet => write_parquet(schema, batches, &mut out),
+            _ => write_text(format, schema, batches.map(|batch| uuids_as_text(&batch?)), &mut out),
+        }?;
+        Ok(out.flush()?)
+    }
+}
+
+/// Encodes into memory first, so that a closed pipe is seen as the error that it is.
+fn write_parquet(
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = keyberg::Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_max_row_group_bytes(Some(64 << 20));
+    let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?;
+    for batch in batches {
+        writer.write(&batch?)?;
+        out.write_all(&std::mem::take(writer.inner_mut()))?;
+    }
+    Ok(out.write_all(&writer.into_inner()?)?)
+}
+
+fn write_text(
+    format: Format,
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result {
+    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let mut is_first = true;
+    match format {
+        Format::Csv => writeln!(out, "{}", names.iter().map(|name| csv_field(name)).collect::<Vec<_>>().join(","))?,
+        Format::Json => write!(out, "[")?,
+        _ => {}
+    }
+    let mut shown = Vec::new();
+    for batch in batches {
+        let batch = batch?;
+        match format {
+            _ if batch.num_rows() == 0 => continue,
+            Format::Csv => write_csv(&batch, out)?,
+            Format::Jsonl => out.write_all(&json::<LineDelimited>(&batch)?)?,
+            Format::Json => {
+                let array = json::<JsonArray>(&batch)?;
+                out.write_all(&[if is_first { &b""[..] } else { b"," }, &array[1..array.len() - 1]].concat())?;
+            }
+            _ => {
+                shown.extend(cells(&batch)?);
+                // Columns are aligned a page at a time, so that memory does not follow the table.
+                if shown.len() >= 10_000 {
+                    writeln!(out, "{}", grid(&names, shown.drain(..)))?;
+                }
+            }
+        }
+        is_first = false;
+    }
+    match format {
+        Format::Json => writeln!(out, "]")?,
+        Format::Table if is_first || !shown.is_empty() => writeln!(out, "{}", grid(&names, shown))?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn json<F: arrow::json::writer::JsonFormat>(batch: &RecordBatch) -> Result<Vec<u8>> {
+    let mut writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    Ok(writer.into_inner())
+}
+
+fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|values| ArrayFormatter::try_new(values, &options))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    // Stored text must not steer the terminal.
+    let harmless = |text: String| if text.contains(char::is_control) { text.escape_debug().to_string() } else { text };
+    Ok((0..batch.num_rows())
+        .map(|row| columns.iter().map(|column| harmless(column.value(row).to_string())).collect())
+        .collect())
+}
+
+/// Quotes empty text too, which tells it from NULL.
+fn csv_field(text: &str) -> std::borrow::Cow<'_, str> {
+    match text.is_empty() || text.contains([',', '"', '\n', '\r']) {
+        true => format!("\"{}\"", text.replace('"', "\"\"")).into(),
+        false => text.into(),
+    }
+}
+
+fn write_csv(batch: &RecordBatch, out: &mut impl Write) -> Result {
+    let options = FormatOptions::new();
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|values| ArrayFormatter::try_new(values, &options))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let mut text = String::new();
+    for row in 0..batch.num_rows() {
+        for (at, (column, values)) in columns.iter().zip(batch.columns()).enumerate() {
+            text.clear();
+            column.value(row).write(&mut text)?;
+            out.write_all(if at > 0 { b"," } else { b"" })?;
+            out.write_all(if values.is_null(row) { "".into() } else { csv_field(&text) }.as_bytes())?;
+        }
+        out.write_all(b"\n")?;
+    }
+    Ok(())
+}
+
+fn uuids_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |(field, values): (&arrow::datatypes::FieldRef, &ArrayRef)| match values
+        .as_fixed_size_binary_opt()
+        .filter(|_| keyberg::is_uuid(field))
+    {
+        Some(ids) => {
+            let text =
+                ids.iter().map(|id| Some(uuid::Uuid::from_slice(id?).ok()?.to_string())).collect::<StringArray>();
+            (Arc::new(arrow::datatypes::Field::new(field.name(), DataType::Utf8, true)), Arc::new(text) as ArrayRef)
+        }
+        None => (field.clone(), values.clone()),
+    };
+    let (fields, arrays): (Vec<_>, Vec<_>) =
+        batch.schema_ref().fields().iter().zip(batch.columns()).map(column).unzip();
+    Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
+}

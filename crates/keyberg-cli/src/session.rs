@@ -1,0 +1,62 @@
+//! The options that every command takes.
+
+use clap::Args;
+use keyberg::syntax::parse_size;
+use keyberg::{Job, Settings, Table, Warehouse};
+use serde::Serialize;
+
+use crate::failure::Result;
+use crate::output::print;
+use crate::progress::Bar;
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Session {
+    /// A folder or an s3:// URL
+    #[arg(
+        long,
+        global = true,
+        env = "KEYBERG_WAREHOUSE",
+        hide_env_values = true,
+        default_value = "./warehouse",
+        value_name = "DIR|URL"
+    )]
+    warehouse: String,
+    /// A PostgreSQL or Iceberg REST catalog [default: one in the warehouse]
+    #[arg(long, global = true, env = "KEYBERG_CATALOG", hide_env_values = true, value_name = "URL")]
+    catalog: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Such as 2GB [default: half of the machine's or the container's memory]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<u64>,
+    /// [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Session {
+    pub fn warehouse(&self) -> Result<Warehouse> {
+        // A pool of our own spares each parallel step a hand-over between threads. 0 is one thread for each core.
+        let threads = Some(self.threads.map_or(0, usize::from));
+        let settings =
+            Settings { catalog: self.catalog.clone(), memory_limit: self.memory_limit, threads, ..Settings::default() };
+        Ok(Warehouse::open_with(&self.warehouse, settings).wait()?)
+    }
+
+    pub fn table(&self, name: &str) -> Result<Table> {
+        Ok(self.warehouse()?.table(name).wait()?)
+    }
+
+    /// Runs a job, with a progress bar on a terminal.
+    pub fn run<T: Send + 'static>(&self, job: Job<T>) -> Result<T> {
+        let bar = Bar::new();
+        Ok(job.controlled_by(&bar.control()).wait()?)
+    }
+
+    /// Prints a result as JSON, or as `for_people` words it.
+    pub fn show<T: Serialize>(&self, result: &T, for_people: impl FnOnce(&T) -> String) -> Result {
+        print(&if self.json { serde_json::to_string_pretty(result)? } else { for_people(result) })
+    }
+}

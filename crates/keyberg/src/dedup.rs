@@ -1,0 +1,257 @@
+//! `dedup`: inserts only the keys that the table has not seen.
+
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use foldhash::HashMap;
+use iceberg::spec::NestedField;
+use keyberg_table::manifest::ContentFile;
+use keyberg_table::{Scalar, View};
+use rayon::prelude::*;
+
+use crate::definition::{Keyed, Lookback, State};
+use crate::merge::reduce::{winners, winners_of};
+use crate::pipeline::{Context, Decision, Entry, Form, KeyGroup, Plan, Policy, RowAt, key_groups, par_key_groups};
+use crate::schema::find_column;
+use crate::syntax::show_type;
+use crate::{Error, Input, Keep, Result, Table, Write};
+
+/// The options of a deduplicating insert.
+#[derive(Debug, Clone, Default)]
+pub struct Dedup {
+    /// A row dated D is a duplicate only of rows dated D minus this or later. By default, of any row of its key.
+    pub lookback: Option<Duration>,
+    /// The date or timestamp column that the window is counted in.
+    pub date_column: Option<String>,
+    /// Without order columns, which of a new key's rows is inserted; the first by default.
+    pub keep: Option<Keep>,
+}
+
+impl Table {
+    /// Inserts the rows whose key the table has not seen, and changes no stored row.
+    pub fn dedup(&self, input: impl Into<Input>) -> Write<Dedup> {
+        self.write(input, Dedup::default())
+    }
+}
+
+impl Write<Dedup> {
+    /// Takes a row for a duplicate only of rows dated at most `window` before its own `date_column`, or later.
+    pub fn lookback(mut self, window: Duration, date_column: impl Into<String>) -> Self {
+        (self.form.lookback, self.form.date_column) = (Some(window), Some(date_column.into()));
+        self
+    }
+}
+
+impl Form for Dedup {
+    fn name(&self) -> &'static str {
+        "dedup"
+    }
+
+    fn policy<'a>(&'a self, keyed: &'a Keyed) -> Result<Box<dyn Policy + 'a>> {
+        let window = match (self.lookback, &self.date_column) {
+            (Some(span), Some(name)) => {
+                let column = find_column(keyed.columns().fields(), name, "date column")?.id;
+                Some(Window::new(
+                    keyed,
+                    Lookback { column, microseconds: i64::try_from(span.as_micros()).unwrap_or(i64::MAX) },
+                )?)
+            }
+            (None, None) => None,
+            _ => return Err(Error::input("--lookback and --date-column go together")),
+        };
+        let keep = if keyed.identity.order.is_empty() { self.keep.unwrap_or(Keep::First) } else { Keep::Last };
+        Ok(Box::new(Deduplicating { keyed, window, keep }))
+    }
+}
+
+/// A lookback window, in the units of its column.
+pub(crate) struct Window<'a> {
+    lookback: Lookback,
+    field: &'a NestedField,
+    pub position: usize,
+    span: i64,
+}
+
+impl<'a> Window<'a> {
+    /// Stands for a NULL date, which is inside every window. No date is later.
+    const UNDATED: i64 = i64::MAX;
+
+    pub fn new(keyed: &'a Keyed, lookback: Lookback) -> Result<Self> {
+        let position = keyed.columns().position(lookback.column).filter(|at| !keyed.filled.contains(at));
+        let position = position.ok_or_else(|| Error::input("the date column must be one that the rows bring along"))?;
+        let field = &keyed.columns().fields()[position];
+        let span = match keyed.columns().arrow().field(position).data_type() {
+            DataType::Date32 => lookback.microseconds / 86_400_000_000,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => lookback.microseconds.saturating_mul(1000),
+            DataType::Timestamp(..) => lookback.microseconds,
+            _ => {
+                let (name, kind) = (&field.name, show_type(&field.field_type));
+                return Err(Error::input(format!(
+                    "date column {name} is a {kind}; it must be a date or a timestamp (--types {name}=date)"
+                )));
+            }
+        };
+        Ok(Self { lookback, field, position, span })
+    }
+
+    pub fn dates(values: &ArrayRef) -> Result<Vec<i64>> {
+        Ok(cast(values, &DataType::Int64)?
+            .as_primitive::<Int64Type>()
+            .iter()
+            .map(|date| date.unwrap_or(Self::UNDATED))
+            .collect())
+    }
+
+    /// The earliest date that a row with this date is a duplicate of.
+    pub fn start(&self, date: i64) -> i64 {
+        if date == Self::UNDATED { i64::MIN } else { date.saturating_sub(self.span) }
+    }
+
+    /// The earliest and the latest date that a file's rows can have.
+    fn range(&self, file: &ContentFile) -> (i64, i64) {
+        let date = |bound| if let Some(Scalar::Integer(date)) = bound { i64::try_from(date).ok() } else { None };
+        let (lower, upper) = file.bounds(self.field);
+        let upper = date(upper).filter(|_| file.null_count(self.field.id) == Some(0));
+        (date(lower).unwrap_or(i64::MIN), upper.unwrap_or(Self::UNDATED))
+    }
+}
+
+/// With a window, an incoming entry's `value` is its date.
+struct Deduplicating<'a> {
+    keyed: &'a Keyed,
+    window: Option<Window<'a>>,
+    keep: Keep,
+}
+
+impl Policy for Deduplicating<'_> {
+    fn entry_columns(&self, _: &View) -> Vec<usize> {
+        let identity = &self.keyed.identity;
+        identity
+            .key
+            .iter()
+            .copied()
+            .chain(identity.order_positions())
+            .chain(self.window.as_ref().map(|window| window.position))
+            .collect()
+    }
+
+    fn entries(&self, rows: &RecordBatch, first: RowAt) -> Result<Vec<Entry>> {
+        let identity = &self.keyed.identity;
+        let dates = self
+            .window
+            .as_ref()
+            .map_or(Ok(vec![0; rows.num_rows()]), |window| Window::dates(rows.column(window.position)))?;
+        let facts = identity.keys(rows)?.into_iter().zip(dates).zip(identity.ranks(rows)?);
+        Ok(facts
+            .zip(first.0..)
+            .map(|(((key, date), rank), at)| Entry { key, value: date as u64, rank, at: RowAt(at) })
+            .collect())
+    }
+
+    fn needs_stored_values(&self) -> bool {
+        false
+    }
+
+    fn scope(&self, context: Context<'_>) -> Result<Vec<u32>> {
+        let mut files = context.view.file_numbers();
+        if let Some(window) = &self.window {
+            let start = std::sync::atomic::AtomicI64::new(i64::MAX);
+            context.incoming.for_each_chunk(&[window.position], |_, rows| {
+                let starts = Window::dates(rows.column(window.position))?.into_iter().map(|date| window.start(date));
+                start.fetch_min(starts.min().unwrap_or(i64::MAX), std::sync::atomic::Ordering::Relaxed);
+                Ok(())
+            })?;
+            let start = start.into_inner();
+            files.retain(|&file| window.range(context.view.file(file)).1 >= start);
+        }
+        Ok(files)
+    }
+
+    fn reduce(&self, context: Context<'_>, mut incoming: Vec<Entry>) -> Result<Vec<Entry>> {
+        if self.window.is_none() {
+            return winners(context, incoming, Some(self.keep));
+        }
+        // Rows of one key and date count as one, where the first of them stands; other dates are judged in input order.
+        for rows in incoming.chunk_by_mut(|a, b| a.key == b.key).filter(|rows| rows.len() > 2) {
+            let first_seen: HashMap<u64, RowAt> = rows.iter().rev().map(|entry| (entry.value, entry.at)).collect();
+            rows.sort_by_key(|entry| first_seen[&entry.value]);
+        }
+        winners_of(context, incoming, Some(self.keep), |a, b| a.key == b.key && a.value == b.value)
+    }
+
+    fn decide(&self, context: Context<'_>, incoming: &[Entry], stored: &[Entry], plan: &Plan<'_>) -> Result<()> {
+        let latest =
+            self.window.as_ref().map(|window| LatestDates::new(context, window, incoming, stored)).transpose()?;
+        par_key_groups(incoming, stored).for_each(|(incoming, stored)| {
+            let mut decision = Decision::default();
+            for group in key_groups(incoming, stored) {
+                let Some((window, latest)) = self.window.as_ref().zip(latest.as_ref()) else {
+                    decision
+                        .take
+                        .extend(group.incoming.iter().filter(|_| group.stored.is_empty()).map(|entry| entry.at));
+                    continue;
+                };
+                let mut latest = latest.of(group);
+                for entry in group.incoming {
+                    if latest.is_none_or(|latest| latest < window.start(entry.value as i64)) {
+                        decision.take.push(entry.at);
+                        latest = Some(entry.value as i64);
+                    }
+                }
+            }
+            decision.counts.inserted = decision.take.len() as u64;
+            decision.counts.duplicates = (incoming.len() - decision.take.len()) as u64;
+            plan.record(decision);
+        });
+        Ok(())
+    }
+
+    fn finish(&self, _: Context<'_>, plan: &Plan<'_>, state: &mut State) -> Result<()> {
+        let Some(Window { lookback, .. }) = self.window else { return Ok(()) };
+        if state.lookback.is_some_and(|known| known.column != lookback.column) {
+            return Err(Error::input("the table's lookback window is counted in another column; `info` shows which"));
+        }
+        if plan.counts().inserted > 0 && state.lookback.is_none_or(|known| lookback.microseconds < known.microseconds) {
+            state.lookback = Some(lookback);
+        }
+        Ok(())
+    }
+}
+
+/// The dates of stored rows, as exactly as judging their keys needs. Most are settled by their file's bounds.
+struct LatestDates {
+    ranges: Vec<(i64, i64)>,
+    fetched: HashMap<RowAt, i64>,
+}
+
+impl LatestDates {
+    fn new(context: Context<'_>, window: &Window<'_>, incoming: &[Entry], stored: &[Entry]) -> Result<Self> {
+        let ranges: Vec<_> = context.view.files().iter().map(|file| window.range(file)).collect();
+        let unsettled = par_key_groups(incoming, stored).flat_map_iter(|(incoming, stored)| {
+            key_groups(incoming, stored).flat_map(|group| {
+                let starts = group.incoming.iter().map(|entry| window.start(entry.value as i64));
+                let (first, last) =
+                    starts.fold((i64::MAX, i64::MIN), |(first, last), start| (first.min(start), last.max(start)));
+                let ranges = &ranges;
+                let straddles = move |at: &RowAt| {
+                    let (lower, upper) = ranges[at.file() as usize];
+                    lower < upper && lower < last && first <= upper
+                };
+                group.stored.iter().map(|entry| entry.at).filter(straddles)
+            })
+        });
+        let unsettled: Vec<RowAt> = unsettled.collect();
+        let dates = Window::dates(context.fetch(&unsettled, &[window.position])?.column(window.position))?;
+        Ok(Self { fetched: unsettled.into_iter().zip(dates).collect(), ranges })
+    }
+
+    fn of(&self, group: KeyGroup<'_>) -> Option<i64> {
+        group
+            .stored
+            .iter()
+            .map(|entry| self.fetched.get(&entry.at).copied().unwrap_or(self.ranges[entry.at.file() as usize].0))
+            .max()
+    }
+}

@@ -1,0 +1,101 @@
+//! The key definition: how it is stated, stored and applied. See spec/definition.md.
+
+mod keyed;
+mod lineage;
+mod stated;
+
+use keyberg_hash::{Normalize, Recipe};
+pub use keyed::Keyed;
+pub use lineage::{Lookback, State};
+use serde::{Deserialize, Serialize};
+pub use stated::{HashChoice, KeyOptions};
+use uuid::Uuid;
+
+/// The column that holds a source's label.
+pub const SOURCE: &str = "_source";
+
+/// What makes two rows of a table the same, and which columns keyberg fills. Columns are named by their field ids,
+/// so any engine may rename them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Definition {
+    /// The version of this format.
+    pub format: u32,
+    /// What the rows of one key are.
+    pub kind: Kind,
+    /// The key columns, in order.
+    pub key: Vec<KeyColumn>,
+    /// How text in the key is folded before it is compared and hashed.
+    pub normalize: Normalize,
+    /// The order columns.
+    pub order: Vec<Order>,
+    /// The hash of the key.
+    pub key_hash: Option<Hash>,
+    /// The hash of the values.
+    pub diff_hash: Option<Hash>,
+    /// The columns `_ingested_at` and `_updated_at`.
+    pub audit: Option<[i32; 2]>,
+    /// The column that marks deleted rows, if deletes keep them.
+    pub soft_delete: Option<i32>,
+    /// The random key of the table's fingerprints.
+    pub salt: Uuid,
+}
+
+/// What the rows of one key are.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Kind {
+    /// A key has one row.
+    Keyed,
+}
+
+/// A key column.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyColumn {
+    /// Its field id.
+    pub column: i32,
+    /// Its type. Widening it would change its hashes.
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+/// An order column.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Order {
+    /// Its field id.
+    pub column: i32,
+    /// Whether the highest value wins, or the lowest.
+    pub highest_wins: bool,
+    /// Labels, in the order in which they win.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preferred: Vec<String>,
+}
+
+/// A column that holds a hash.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hash {
+    /// Its field id.
+    pub column: i32,
+    /// The field ids of the columns that are hashed, in order.
+    pub sources: Vec<i32>,
+    /// How they are hashed.
+    pub recipe: Recipe,
+    /// How their text is folded first.
+    pub normalize: Normalize,
+    /// Keeps only this many low bits, so that tests meet collisions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bits: Option<u32>,
+}
+
+impl Definition {
+    /// The newest format that this release reads, and the one that it writes.
+    pub const FORMAT: u32 = 1;
+
+    /// Every column that holds a hash.
+    pub fn hashes(&self) -> impl Iterator<Item = &Hash> {
+        self.key_hash.iter().chain(&self.diff_hash)
+    }
+}

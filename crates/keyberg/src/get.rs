@@ -1,0 +1,97 @@
+//! `get`: the rows of given keys.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use keyberg_input::{ReadOptions, cast_exact};
+use keyberg_lookup::index::Index;
+use keyberg_lookup::{Entry, KeySlice, Locator, ProbeBuilder, Pruning, Search};
+use keyberg_table::{Columns, RowAt, View};
+
+use crate::definition::Keyed;
+use crate::input::unreadable;
+use crate::schema::{list_names, position_of};
+use crate::{Error, Job, Result, Table};
+
+/// The rows that a lookup found.
+#[derive(Debug, Clone)]
+pub struct Found {
+    /// The rows, in the order of the keys that were asked for.
+    pub rows: RecordBatch,
+    /// How they were located.
+    pub pruning: Pruning,
+}
+
+impl Table {
+    /// The rows of one key, given as each key column's name and its value as text. `None` is NULL.
+    pub fn get<'a>(&self, key: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Job<Found> {
+        let key: Vec<_> = key
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), Arc::new(StringArray::from(vec![value])) as ArrayRef))
+            .collect();
+        self.job(move |table, _| table.find(&key, 1))
+    }
+
+    /// The rows of many keys, given as a batch of the key columns.
+    pub fn get_many(&self, keys: RecordBatch) -> Job<Found> {
+        let named: Vec<_> =
+            keys.schema_ref().fields().iter().map(|field| field.name().clone()).zip(keys.columns().to_vec()).collect();
+        self.job(move |table, _| table.find(&named, keys.num_rows()))
+    }
+
+    fn find(&self, named: &[(String, ArrayRef)], rows: usize) -> Result<Found> {
+        let view = self.view(&self.load()?)?;
+        let keyed = self.keyed(&view)?;
+        let (addresses, pruning) =
+            locate(&view, &keyed, &key_columns(&keyed, named, rows)?, self.warehouse.budget.entries())?;
+        let columns = Columns::new(view.metadata().schema().as_struct().fields().iter().cloned())?;
+        Ok(Found { rows: view.fetch(&addresses, &columns)?, pruning })
+    }
+}
+
+/// The table's columns, with those of the key filled from `named`.
+fn key_columns(keyed: &Keyed, named: &[(String, ArrayRef)], rows: usize) -> Result<RecordBatch> {
+    let key = keyed.columns().select(&keyed.identity.key);
+    let (given, needed): (Vec<&str>, Vec<&str>) = (
+        named.iter().map(|(name, _)| name.as_str()).collect(),
+        key.fields().iter().map(|field| field.name.as_str()).collect(),
+    );
+    let wrong = || {
+        Error::input(format!("the key is {}, and values were given for {}", list_names(&needed), list_names(&given)))
+    };
+    let column = |field| {
+        let at = position_of(&given, arrow::datatypes::Field::name(Arc::as_ref(field)))
+            .filter(|_| given.len() == needed.len())
+            .ok_or_else(wrong)?;
+        cast_exact(&named[at].1, field, &ReadOptions::default()).map_err(unreadable)
+    };
+    keyed
+        .columns()
+        .widen(&keyed.identity.key, &key.batch(key.arrow().fields().iter().map(column).collect::<Result<_>>()?, rows)?)
+}
+
+/// The addresses of the live rows of the keys in a batch of the table's columns, in the order of the keys.
+pub fn locate(view: &View, keyed: &Keyed, keys: &RecordBatch, budget: usize) -> Result<(Vec<RowAt>, Pruning)> {
+    let identity = &keyed.identity;
+    let mut asked: Vec<Entry> = identity
+        .keys(keys)?
+        .into_iter()
+        .zip(0..)
+        .map(|(key, row)| Entry { key, at: RowAt(row), ..Entry::default() })
+        .collect();
+    asked.sort_unstable_by_key(|entry| (entry.key, entry.at));
+    let probe = &|| {
+        let builder = ProbeBuilder::new(identity, view.metadata());
+        builder.add(keys).map(|()| Arc::new(builder.finish()))
+    };
+    let index = &Index::load(view, identity)?;
+    let mut locator =
+        Locator::new(Search { view, identity, index, files: view.file_numbers(), needs_values: true, probe, budget });
+    let stored = locator.find(&KeySlice::ALL, &asked)?;
+    let groups = keyberg_lookup::key_groups(&asked, &stored);
+    let mut found: Vec<_> = groups
+        .flat_map(|group| group.stored.iter().map(move |entry| (group.incoming[0].at, entry.rank, entry.at)))
+        .collect();
+    found.sort_unstable();
+    Ok((found.into_iter().map(|(.., at)| at).collect(), locator.pruning()))
+}

@@ -1,0 +1,128 @@
+//! What a merge does with each key.
+
+use std::cmp::Ordering;
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::Merge;
+use super::rebuild::{Rebuild, rebuild};
+use crate::pipeline::{Context, Decision, Entry, KeyGroup, Plan, RowAt, key_groups, par_key_groups};
+use crate::{Error, Result};
+
+pub(super) fn decide(
+    context: Context<'_>,
+    options: &Merge,
+    incoming: &[Entry],
+    stored: &[Entry],
+    plan: &Plan<'_>,
+) -> Result<()> {
+    let judge = Judge {
+        context,
+        has_deletes: options.delete_when.is_some(),
+        is_partial: options.partial,
+        carries: !context.keyed.carried().is_empty(),
+        older: older_despite_equal_ranks(context, incoming, stored)?,
+    };
+    let rebuilds = par_key_groups(incoming, stored).map(|(incoming, stored)| {
+        let (mut decision, mut rebuilds) = (Decision::default(), Vec::new());
+        key_groups(incoming, stored).try_for_each(|group| judge.judge(group, &mut decision, &mut rebuilds))?;
+        plan.record(decision);
+        Ok(rebuilds)
+    });
+    rebuild(context, options.partial, rebuilds.collect::<Result<Vec<_>>>()?.concat(), plan)
+}
+
+/// The incoming rows that are older than their stored row by more than the first order column's code can show.
+fn older_despite_equal_ranks(context: Context<'_>, incoming: &[Entry], stored: &[Entry]) -> Result<HashSet<RowAt>> {
+    let identity = &context.keyed.identity;
+    let is_close =
+        |(new, old): &(&Entry, &Entry)| new.rank == old.rank && new.value != old.value && !identity.is_tie(new.rank);
+    let close = par_key_groups(incoming, stored).flat_map_iter(|(incoming, stored)| {
+        let pairs = key_groups(incoming, stored)
+            .flat_map(|group| group.incoming.iter().zip(group.stored.iter().take(1).cycle()));
+        pairs.filter(is_close).map(|(new, old)| (new.at, old.at))
+    });
+    let (new, old): (Vec<RowAt>, Vec<RowAt>) = close.unzip();
+    if new.is_empty() {
+        return Ok(HashSet::default());
+    }
+    let positions = identity.order_positions();
+    let new_order = identity.comparable_order(&context.incoming.gather(&new, &positions)?)?;
+    let old_order = identity.comparable_order(&context.fetch(&old, &positions)?)?;
+    Ok(new
+        .into_iter()
+        .zip(new_order.iter().zip(&old_order))
+        .filter(|(_, (new, old))| new.data() < old.data())
+        .map(|(at, _)| at)
+        .collect())
+}
+
+struct Judge<'a> {
+    context: Context<'a>,
+    has_deletes: bool,
+    is_partial: bool,
+    carries: bool,
+    older: HashSet<RowAt>,
+}
+
+impl Judge<'_> {
+    fn is_stale(&self, new: &Entry, old: Option<&Entry>) -> bool {
+        match old.map(|old| new.rank.cmp(&old.rank)) {
+            Some(Ordering::Less) => true,
+            Some(Ordering::Equal) => !self.older.is_empty() && self.older.contains(&new.at),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn judge(&self, group: KeyGroup<'_>, decision: &mut Decision, rebuilds: &mut Vec<Rebuild>) -> Result<()> {
+        let ([earlier @ .., new], [] | [_]) = (group.incoming, group.stored) else {
+            return Err(self.stored_twice(group));
+        };
+        let (old, counts) = (group.stored.first(), &mut decision.counts);
+        let is_delete = self.has_deletes && self.context.incoming.is_delete(new.at);
+        let is_partial = self.is_partial && !self.context.incoming.absent(new.at).is_empty();
+        counts.duplicates += earlier.len() as u64;
+        match old {
+            _ if self.is_stale(new, old) => counts.stale += 1,
+            _ if is_delete && self.context.keyed.soft_delete.is_some() => {
+                let upsert = earlier.first().filter(|upsert| !self.is_stale(upsert, old)).map(|upsert| upsert.at);
+                rebuilds.push(Rebuild { upsert, tombstone: Some(new.at), stored: old.copied() });
+            }
+            None if is_delete => counts.unchanged += 1,
+            None => {
+                counts.inserted += 1;
+                decision.take.push(new.at);
+            }
+            Some(old) if is_delete => {
+                counts.deleted += 1;
+                decision.delete.push(old.at);
+            }
+            Some(old) if new.value == old.value && !is_partial => counts.unchanged += 1,
+            Some(old) if is_partial || self.carries => {
+                rebuilds.push(Rebuild { upsert: Some(new.at), tombstone: None, stored: Some(*old) })
+            }
+            Some(old) => {
+                counts.updated += 1;
+                decision.take.push(new.at);
+                decision.delete.push(old.at);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn stored_twice(&self, group: KeyGroup<'_>) -> Error {
+        self.context.describe(group.incoming[0].at).map_or_else(
+            |error| error,
+            |(key, place)| {
+                Error::input(format!(
+                    "the table holds key {key} ({place}) {} times, so it is not clear which row to change; \
+                 `check` lists such keys, and `check --repair` removes them",
+                    group.stored.len()
+                ))
+            },
+        )
+    }
+}

@@ -1,0 +1,94 @@
+//! Which one of a key's rows in a batch counts.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use crate::pipeline::{Context, Entry, RowAt, key_groups};
+use crate::{Error, Keep, Result};
+
+/// The newest row of each key. `keep` settles ties; without it, tied rows that differ are refused.
+pub(crate) fn winners(context: Context<'_>, entries: Vec<Entry>, keep: Option<Keep>) -> Result<Vec<Entry>> {
+    winners_of(context, entries, keep, |a, b| a.key == b.key)
+}
+
+/// The newest row of each run of entries that are `together`.
+pub(crate) fn winners_of(
+    context: Context<'_>,
+    mut entries: Vec<Entry>,
+    keep: Option<Keep>,
+    together: impl Fn(&Entry, &Entry) -> bool,
+) -> Result<Vec<Entry>> {
+    // Rows that the first order column's code cannot rank, with the place of their winner.
+    let mut close: Vec<(usize, Entry)> = Vec::new();
+    let (mut kept, mut start) = (0, 0);
+    while let Some(&first) = entries.get(start) {
+        let end = start + 1 + entries[start + 1..].iter().take_while(|entry| together(&first, entry)).count();
+        entries[kept] = match &entries[start..end] {
+            [only] => *only,
+            rows => {
+                let best = rows.iter().map(|entry| entry.rank).max().unwrap_or_default();
+                let tied = rows.iter().filter(|entry| entry.rank == best);
+                if !context.keyed.identity.is_tie(best) && tied.clone().nth(1).is_some() {
+                    close.extend(tied.clone().map(|entry| (kept, *entry)));
+                }
+                break_tie(context, tied, keep)?.unwrap_or(first)
+            }
+        };
+        (kept, start) = (kept + 1, end);
+    }
+    entries.truncate(kept);
+    if !close.is_empty() {
+        let identity = &context.keyed.identity;
+        let rows: Vec<RowAt> = close.iter().map(|(_, entry)| entry.at).collect();
+        let order = identity.comparable_order(&context.incoming.gather(&rows, &identity.order_positions())?)?;
+        let ranked: Vec<_> = close.iter().zip(&order).collect();
+        for rows in ranked.chunk_by(|a, b| a.0.0 == b.0.0) {
+            let winner = match keep {
+                Some(Keep::First) => rows.iter().max_by_key(|((_, entry), order)| (order, Reverse(entry.at))),
+                _ => rows.iter().max_by_key(|((_, entry), order)| (order, entry.at)),
+            };
+            winner.into_iter().for_each(|((place, entry), _)| entries[*place] = *entry);
+        }
+    }
+    Ok(entries)
+}
+
+fn break_tie<'a>(
+    context: Context<'_>,
+    mut tied: impl DoubleEndedIterator<Item = &'a Entry>,
+    keep: Option<Keep>,
+) -> Result<Option<Entry>> {
+    let chosen = if keep == Some(Keep::Last) { tied.next_back() } else { tied.next() };
+    match chosen
+        .filter(|_| keep.is_none())
+        .and_then(|first| Some((first, tied.find(|other| other.value != first.value)?)))
+    {
+        None => Ok(chosen.copied()),
+        Some((first, other)) => {
+            let ((key, here), there) = (context.describe(first.at)?, context.incoming.place(other.at));
+            Err(Error::input(format!(
+                "key {key} has conflicting rows ({here} and {there}); say which one counts with --order-by or --keep first|last"
+            )))
+        }
+    }
+}
+
+/// The newest row of each key; before a delete, also the newest row that is no delete.
+pub(super) fn winners_and_their_values(
+    context: Context<'_>,
+    entries: Vec<Entry>,
+    keep: Option<Keep>,
+) -> Result<Vec<Entry>> {
+    let upserts = winners(
+        context,
+        entries.par_iter().filter(|entry| !context.incoming.is_delete(entry.at)).copied().collect(),
+        keep,
+    )?;
+    let overall = winners(context, entries, keep)?;
+    let both = key_groups(&overall, &upserts).flat_map(|group| {
+        let before = group.stored.iter().filter(|_| context.incoming.is_delete(group.incoming[0].at));
+        before.chain(group.incoming)
+    });
+    Ok(both.copied().collect())
+}

@@ -1,0 +1,181 @@
+//! One attempt at a write: the stages from `reduce` to `write`, against one snapshot.
+
+use std::sync::OnceLock;
+
+use arrow::buffer::BooleanBuffer;
+use keyberg_lookup::index::Index;
+use keyberg_lookup::{Entry, KeySlice, Locator, Pruning, Search};
+use keyberg_table::{FileChanges, Staging, TableWriter, try_each_bounded};
+
+use super::locate::{Located, healed_index, probe};
+use super::plan::Decided;
+use super::{Context, Decision, Output, Plan, Policy, Written};
+use crate::definition::State;
+use crate::report::Stopwatch;
+use crate::settings::Budget;
+use crate::{Counts, Error, Result};
+
+/// What the next attempt can reuse if this one loses its race.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    located: Option<Located>,
+    /// Data files that hold exactly these rows of the batch, under this partition spec.
+    written: Option<(Vec<BooleanBuffer>, i32, Written)>,
+}
+
+/// All that a commit needs.
+#[derive(Default)]
+pub(super) struct Proposal {
+    pub changes: FileChanges,
+    pub index_files: Vec<String>,
+    pub counts: Counts,
+    pub pruning: Pruning,
+    pub warnings: Vec<String>,
+    /// The index as it was before this write.
+    pub index: Index,
+}
+
+pub(super) struct Attempt<'a> {
+    pub context: Context<'a>,
+    pub policy: &'a dyn Policy,
+    pub budget: Budget,
+    pub now: i64,
+    pub state: &'a mut State,
+    pub leftovers: &'a mut Leftovers,
+    pub watch: &'a mut Stopwatch,
+}
+
+impl Attempt<'_> {
+    /// Decides, and writes nothing.
+    pub fn rehearse(mut self) -> Result<Proposal> {
+        let mut proposal = Proposal::default();
+        proposal.counts = self.decide(None, &mut proposal)?.counts;
+        Ok(proposal)
+    }
+
+    /// Decides, and writes the files.
+    pub fn run(mut self, staging: &Staging) -> Result<Proposal> {
+        let (Context { view, keyed, .. }, mut proposal) = (self.context, Proposal::default());
+        let output = Output { view, keyed: Some(keyed), staging, budget: self.budget, now: self.now };
+        let spec = view.metadata().spec().spec_id();
+        let ((taken, kept), written) = output.write(|writer| {
+            let decided = self.decide(Some(writer), &mut proposal)?;
+            proposal.counts = decided.counts;
+            let copies = !decided.deleted.is_empty() && self.is_copy_on_write()?;
+            let is_plain = !decided.has_built_rows && !copies;
+            let kept = self
+                .leftovers
+                .written
+                .take()
+                .filter(|(taken, earlier, _)| is_plain && *taken == decided.taken && *earlier == spec);
+            let context = self.context;
+            let (deletes, added) = rayon::join(
+                || delete(output, writer, &decided, copies),
+                || if kept.is_some() { Ok(()) } else { add_taken(context, writer, &decided.taken) },
+            );
+            proposal.changes = added.and(deletes)?;
+            Ok((is_plain.then_some(decided.taken), kept))
+        })?;
+        let written = kept.map_or(written, |(.., kept)| kept);
+        self.leftovers.written = taken.map(|taken| (taken, spec, written.clone()));
+        proposal.changes.added.extend(written.files);
+        proposal.index_files = written.index;
+        proposal.warnings.extend(written.warning);
+        self.watch.lap(|phases| &mut phases.write);
+        Ok(proposal)
+    }
+
+    fn is_copy_on_write(&self) -> Result<bool> {
+        match self.context.view.metadata().property_or("write.merge.mode", "copy-on-write".to_owned())?.as_str() {
+            "copy-on-write" => Ok(true),
+            "merge-on-read" => Ok(false),
+            other => Err(Error::input(format!("write.merge.mode must be merge-on-read or copy-on-write, not {other}"))),
+        }
+    }
+
+    fn slices(&self) -> Vec<KeySlice> {
+        /// More entries at once than this only cost memory.
+        const ENOUGH: usize = 1 << 20;
+        let incoming = self.context.incoming;
+        // An entry is there as read, as reduced, as found and as sorted; a row as read, as stored and as built.
+        let most = match self.policy.holds_rows() && !self.context.view.files().is_empty() {
+            true => self.budget.slice() / (4 * size_of::<Entry>() + 3 * incoming.row_bytes()),
+            false => (self.budget.slice() / (4 * size_of::<Entry>())).min(ENOUGH),
+        };
+        incoming.entries.slices(most)
+    }
+
+    fn decide<'w>(&mut self, writer: Option<&'w TableWriter<'w>>, proposal: &mut Proposal) -> Result<Decided> {
+        let (context, policy, slices) = (self.context, self.policy, self.slices());
+        let (view, identity) = (context.view, &context.keyed.identity);
+        let mut files = policy.scope(context)?;
+        let mut found = self
+            .leftovers
+            .located
+            .take()
+            .filter(|_| slices.len() == 1)
+            .map(|earlier| earlier.carry_over(view))
+            .transpose()?
+            .flatten();
+        if let Some((_, is_new)) = &found {
+            files.retain(|&file| is_new[file as usize]);
+        }
+        let index =
+            healed_index(context, if writer.is_some() { &files } else { &[] }, self.budget, &mut proposal.warnings)?;
+        let known = OnceLock::new();
+        let (probe, needs_values, budget) =
+            (&|| probe(context, &known), policy.needs_stored_values(), self.budget.entries());
+        let mut locator = Locator::new(Search { view, identity, index: &index, files, needs_values, probe, budget });
+        self.watch.lap(|phases| &mut phases.locate);
+        let plan = Plan::new(context, writer);
+        for slice in &slices {
+            let entries = context.incoming.entries.sorted(slice)?;
+            let read = entries.len();
+            let incoming = policy.reduce(context, entries)?;
+            plan.record(Decision {
+                counts: Counts { duplicates: (read - incoming.len()) as u64, ..Counts::default() },
+                ..Decision::default()
+            });
+            self.watch.lap(|phases| &mut phases.reduce);
+            let mut stored = locator.find(slice, &incoming)?;
+            if let Some((earlier, _)) = found.take() {
+                stored = Locator::live(view, slice, vec![earlier, stored])?;
+            }
+            self.watch.lap(|phases| &mut phases.locate);
+            policy.decide(context, &incoming, &stored, &plan)?;
+            self.leftovers.located = (slices.len() == 1).then(|| Located::new(view, stored));
+            context.control.step("deciding", read, Some(context.incoming.entries.len() as u64))?;
+            self.watch.lap(|phases| &mut phases.decide);
+        }
+        policy.finish(context, &plan, self.state)?;
+        let decided = plan.finish();
+        self.watch.lap(|phases| &mut phases.decide);
+        proposal.pruning = locator.pruning();
+        proposal.index = index;
+        Ok(decided)
+    }
+}
+
+/// Deletes rows by writing delete files, or by copying the rows that stay.
+fn delete(output: Output<'_>, writer: &TableWriter<'_>, decided: &Decided, copies: bool) -> Result<FileChanges> {
+    if !copies {
+        return output.view.delete_rows(output.staging, &decided.deleted);
+    }
+    output.copy_live_rows(writer, &decided.deleted)?;
+    let mut changes = FileChanges::default();
+    decided.deleted.iter().for_each(|(file, _)| output.view.remove_file(*file, &mut changes));
+    Ok(changes)
+}
+
+/// Writes the rows of the batch that were taken as they are, in input order.
+fn add_taken(context: Context<'_>, writer: &TableWriter<'_>, taken: &[BooleanBuffer]) -> Result<()> {
+    let total = taken.iter().map(|rows| rows.count_set_bits() as u64).sum();
+    try_each_bounded((0..).zip(taken), |(number, rows)| {
+        let rows: Vec<u32> = rows.set_indices_u32().collect();
+        let (count, chunk) =
+            (rows.len(), (!rows.is_empty()).then(|| context.incoming.chunk(number, None)).transpose()?);
+        context.incoming.release(number);
+        chunk.map_or(Ok(()), |chunk| writer.write_some(chunk, rows))?;
+        context.control.step("writing", count, Some(total))
+    })
+}

@@ -1,0 +1,252 @@
+//! One write from start to end, with as many attempts as it takes to win the commit.
+
+use std::io::Write as _;
+use std::path::Path;
+use std::sync::Arc;
+
+use keyberg_input::{BadRows, Rejected};
+use keyberg_table::catalog::Version;
+use keyberg_table::manifest::Content;
+use keyberg_table::storage::Storage;
+use keyberg_table::{NewSnapshot, Staging, View};
+use uuid::Uuid;
+
+use super::attempt::{Attempt, Leftovers, Proposal};
+use super::conform::Conformer;
+use super::incoming::Keying;
+use super::prepare::{Preparation, Prepared};
+use super::{Context, Form, Incoming, Policy};
+use crate::definition::{Keyed, State};
+use crate::input::OpenSource;
+use crate::report::Stopwatch;
+use crate::retry::Retry;
+use crate::{Control, Error, Input, Report, Result, Table, WriteOptions, upkeep};
+
+/// The batch as it was read for one shape of the table.
+struct Batch {
+    keyed: Arc<Keyed>,
+    entry_columns: Vec<usize>,
+    incoming: Incoming,
+}
+
+struct Call<'a> {
+    table: &'a Table,
+    options: &'a WriteOptions,
+    form: &'a dyn Form,
+    control: &'a Control,
+    salt: Uuid,
+    now: i64,
+    sources: Vec<OpenSource>,
+    batch: Option<Batch>,
+    /// Rows that were set aside from a stream before it was replayed.
+    rejected_earlier: Vec<Rejected>,
+    leftovers: Leftovers,
+    /// The call's own count of requests and bytes, and its files.
+    staged: Option<(Storage, Arc<Staging>)>,
+    watch: Stopwatch,
+    report: Report,
+}
+
+#[tracing::instrument(name = "write", skip_all, fields(table = %table.name(), form = form.name()))]
+pub(crate) fn run(
+    table: &Table,
+    input: Input,
+    options: &WriteOptions,
+    form: &dyn Form,
+    control: &Control,
+) -> Result<Report> {
+    if options.rejects.is_some() && form.reading().is_full_snapshot {
+        return Err(Error::input(
+            "--rejects cannot be used with a full snapshot: a rejected row would read as a delete",
+        ));
+    }
+    let mut call = Call {
+        watch: Stopwatch::start(),
+        sources: input.open(&table.warehouse, &options.read)?,
+        report: Report {
+            table: table.name().to_string(),
+            operation: form.name().into(),
+            dry_run: options.dry_run,
+            ..Report::default()
+        },
+        salt: Uuid::new_v4(),
+        now: chrono::Utc::now().timestamp_micros(),
+        batch: None,
+        rejected_earlier: Vec::new(),
+        leftovers: Leftovers::default(),
+        staged: None,
+        table,
+        options,
+        form,
+        control,
+    };
+    let mut retry = Retry::new();
+    while let Some(lost) = call.attempt()? {
+        retry.after_loss(&lost.metadata)?;
+        call.watch.lap(|phases| &mut phases.commit);
+    }
+    let usage = call.staged.as_ref().map(|(storage, _)| storage.usage()).unwrap_or_default();
+    let (requests, bytes_read, bytes_written) = (usage.requests, usage.bytes_read, usage.bytes_written);
+    Ok(Report { requests, bytes_read, bytes_written, milliseconds: call.watch.phases, ..call.report })
+}
+
+impl Call<'_> {
+    /// Returns the version that it was based on if another writer came first.
+    fn attempt(&mut self) -> Result<Option<Version>> {
+        self.report.attempts += 1;
+        let Some(prepared) = self.prepare()? else { return Ok(None) };
+        let (storage, staging) = self
+            .staged
+            .get_or_insert_with(|| {
+                let storage = prepared.version.storage.metered();
+                (storage.clone(), Arc::new(Staging::new(&storage)))
+            })
+            .clone();
+        let (view, policy) = (prepared.view(self.table, &storage)?, self.form.policy(&prepared.keyed)?);
+        self.watch.lap(|phases| &mut phases.open);
+        let batch = self.conform_and_key(&prepared, &view, policy.as_ref())?;
+        let mut state = prepared.state.clone();
+        let attempt = Attempt {
+            context: Context { view: &view, keyed: &prepared.keyed, incoming: &batch.incoming, control: self.control },
+            policy: policy.as_ref(),
+            budget: self.table.warehouse.budget,
+            now: self.now,
+            state: &mut state,
+            leftovers: &mut self.leftovers,
+            watch: &mut self.watch,
+        };
+        let proposal = if self.options.dry_run { attempt.rehearse() } else { attempt.run(&staging) }?;
+        if let Some(path) = &self.options.rejects {
+            write_rejects(path, self.rejected_earlier.iter().chain(batch.incoming.rejected()))?;
+        }
+        self.batch = Some(batch);
+        self.note(&proposal);
+        let has_won = self.options.dry_run || self.commit(&prepared, &view, &staging, state, proposal)?;
+        Ok((!has_won).then(|| prepared.version.clone()))
+    }
+
+    /// Settles the table's shape, unless the batch id says that there is nothing to do.
+    fn prepare(&mut self) -> Result<Option<Prepared>> {
+        let version = self.table.load_if_exists()?;
+        let state = version.as_ref().map(|version| State::of(&version.metadata)).transpose()?.flatten();
+        if let Some((id, state)) = self.options.batch_id.as_ref().zip(state)
+            && state.batches.get(&id.writer).is_some_and(|&last| id.number <= last)
+        {
+            let Report { table, operation, dry_run, attempts, .. } = std::mem::take(&mut self.report);
+            self.report = Report { table, operation, dry_run, attempts, already_loaded: true, ..Report::default() };
+            self.watch.lap(|phases| &mut phases.open);
+            return Ok(None);
+        }
+        // Evolving looks at the sources again, and a stream has been used up.
+        if self.options.evolve_schema || version.is_none() {
+            self.reopen_sources()?;
+        }
+        let Self { table, options, form, salt, .. } = *self;
+        Preparation { table, sources: &self.sources, options, form, salt }.run(version).map(Some)
+    }
+
+    fn reopen_sources(&mut self) -> Result<()> {
+        if let Some(batch) = self.batch.take() {
+            let (sources, rejected) = batch.incoming.into_sources(&self.options.read)?;
+            self.rejected_earlier.extend(rejected);
+            (self.sources, self.leftovers) = (sources, Leftovers::default());
+        }
+        Ok(())
+    }
+
+    /// The batch of the attempt before if the table still has that shape, or else the sources read anew.
+    fn conform_and_key(&mut self, prepared: &Prepared, view: &View, policy: &dyn Policy) -> Result<Batch> {
+        let (keyed, entry_columns) = (&prepared.keyed, policy.entry_columns(view));
+        let fits = |batch: &mut Batch| {
+            batch.keyed.definition == keyed.definition
+                && batch.keyed.columns().fields() == keyed.columns().fields()
+                && batch.entry_columns == entry_columns
+        };
+        if let Some(batch) = self.batch.take_if(fits) {
+            return Ok(batch);
+        }
+        self.reopen_sources()?;
+        let (keyed, before) = (Arc::new(keyed.clone()), prepared.version.metadata.schema());
+        let is_added = |at: &usize| {
+            self.options.evolve_schema
+                && (prepared.is_new || before.field_by_id(keyed.columns().fields()[*at].id).is_none())
+        };
+        let added: Vec<usize> = (0..keyed.columns().fields().len()).filter(is_added).collect();
+        let bad_rows = if self.options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
+        let conformers = Conformer::for_all(&self.sources, &keyed, &self.form.reading(), bad_rows, &added)?;
+        let keying = Keying { columns: &entry_columns, entries: &|rows, first| policy.entries(rows, first) };
+        let incoming = Incoming::read(keyed.columns(), conformers, &keying, self.table.warehouse.budget, self.control)?;
+        self.watch.lap(|phases| &mut phases.read);
+        Ok(Batch { keyed, entry_columns, incoming })
+    }
+
+    fn note(&mut self, proposal: &Proposal) {
+        let (report, added) = (&mut self.report, &proposal.changes.added);
+        report.counts = proposal.counts;
+        report.counts.rejected += self.rejected_earlier.len() as u64;
+        report.data_files_added = added.iter().filter(|file| file.content == Content::Data).count() as u64;
+        report.delete_files_added = added.len() as u64 - report.data_files_added;
+        report.files_removed = proposal.changes.removed.len() as u64;
+        report.warnings.clone_from(&proposal.warnings);
+        // Later attempts look only at what changed.
+        if report.attempts == 1 {
+            report.pruning = proposal.pruning.clone();
+        }
+    }
+
+    /// Says whether the write is done, rather than beaten by another writer.
+    fn commit(
+        &mut self,
+        prepared: &Prepared,
+        view: &View,
+        staging: &Staging,
+        mut state: State,
+        proposal: Proposal,
+    ) -> Result<bool> {
+        self.control.step("committing", 0, None)?;
+        state.batches.extend(self.options.batch_id.iter().map(|id| (id.writer.clone(), id.number)));
+        let (target, mut updates) = (self.table.target(&prepared.version, prepared.is_new), prepared.updates.clone());
+        let has_snapshot = !proposal.changes.is_empty() || state != prepared.state;
+        let committed = if has_snapshot {
+            let mut summary = proposal.counts.summary(self.form.name());
+            updates.extend(state.record(view.metadata(), staging.snapshot_id(), &mut summary)?);
+            let snapshot =
+                NewSnapshot { files: proposal.changes, is_upkeep: false, summary, attachments: proposal.index_files };
+            self.table.settle(staging.commit(target, view, &updates, &snapshot)?)
+        } else if prepared.is_new || !updates.is_empty() {
+            self.table.settle(target.commit_updates(&updates)?)
+        } else {
+            Some(prepared.version.clone())
+        };
+        self.watch.lap(|phases| &mut phases.commit);
+        let Some(version) = committed else { return Ok(false) };
+        (self.report.created, self.report.snapshot_id) = (prepared.is_new, has_snapshot.then(|| staging.snapshot_id()));
+        (self.batch, self.leftovers) = Default::default();
+        let done = upkeep::Done {
+            version: &version,
+            before: view,
+            keyed: &prepared.keyed,
+            index: &proposal.index,
+            report: &self.report,
+        };
+        if let Err(error) = upkeep::after_write(self.table, &done) {
+            self.report.warnings.push(format!("the write is committed, and upkeep after it failed: {error}"));
+        }
+        self.watch.lap(|phases| &mut phases.upkeep);
+        Ok(true)
+    }
+}
+
+/// The file is durable before the commit, so that no row is both missing from the table and unrecorded.
+fn write_rejects<'a>(path: &Path, rejected: impl Iterator<Item = &'a Rejected>) -> Result<()> {
+    let write = || -> std::io::Result<()> {
+        let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
+        for row in rejected {
+            serde_json::to_writer(&mut file, row)?;
+            file.write_all(b"\n")?;
+        }
+        let file = file.into_inner()?;
+        if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
+    };
+    write().map_err(|cause| Error::io("write", path.display(), cause))
+}

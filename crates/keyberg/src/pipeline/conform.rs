@@ -1,0 +1,310 @@
+//! Turns one source's rows into the table's columns, refusing what does not belong.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, RecordBatchOptions, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{FieldRef, Schema};
+use keyberg_input::{BadRows, Hints, Origin, Part, Rejected, Wanted, infer_schema, match_columns};
+use keyberg_table::Scalar;
+
+use super::Reading;
+use crate::definition::{Keyed, SOURCE};
+use crate::input::{OpenSource, unreadable};
+use crate::schema::{list_names, position_of};
+use crate::{Error, Result};
+
+/// What was found out about a chunk's rows while they were read.
+pub(super) struct Marks {
+    pub origin: Origin,
+    pub deletes: Option<BooleanBuffer>,
+    /// Rows that have no key, or were set aside after they were read.
+    pub left_out: Option<BooleanBuffer>,
+    pub rejected: Vec<Rejected>,
+    pub keyless: usize,
+}
+
+/// How one source's columns map to the table's.
+pub(super) struct Conformer {
+    pub open: OpenSource,
+    keyed: Arc<Keyed>,
+    reading: Reading,
+    bad_rows: BadRows,
+    wanted: Vec<Wanted>,
+    /// For each column of the table, its place in `wanted`.
+    supplied: Vec<Option<usize>>,
+    /// The places in `wanted` of the delete condition's columns.
+    tested: Vec<usize>,
+    /// The table's columns that the source lacks and nothing fills.
+    pub absent: Vec<usize>,
+    /// Of those, the ones that only deletes may lack.
+    missing: Vec<usize>,
+}
+
+impl Conformer {
+    /// A conformer for each source. Labelled sources may lack what another one has.
+    pub fn for_all(
+        sources: &[OpenSource],
+        keyed: &Arc<Keyed>,
+        reading: &Reading,
+        bad_rows: BadRows,
+        added: &[usize],
+    ) -> Result<Vec<Self>> {
+        let mut all =
+            sources.iter().map(|open| Self::new(open, keyed, reading, bad_rows)).collect::<Result<Vec<_>>>()?;
+        let somewhere: Vec<bool> =
+            (0..keyed.columns().fields().len()).map(|at| all.iter().any(|one| one.supplied[at].is_some())).collect();
+        for one in &mut all {
+            let is_ranked =
+                |at: &usize| keyed.identity.key.contains(at) || keyed.identity.order_positions().contains(at);
+            let is_excused =
+                |at: &usize| reading.is_partial || added.contains(at) || (one.open.label.is_some() && somewhere[*at]);
+            one.missing = one.absent.iter().copied().filter(|at| is_ranked(at) || !is_excused(at)).collect();
+            if one.missing.iter().any(is_ranked) || (reading.delete_when.is_none() && !one.missing.is_empty()) {
+                return Err(one.lacks_columns(one.open.source.name()));
+            }
+        }
+        Ok(all)
+    }
+
+    fn new(open: &OpenSource, keyed: &Arc<Keyed>, reading: &Reading, bad_rows: BadRows) -> Result<Self> {
+        let (source, fields) = (&open.source, keyed.columns().arrow().fields());
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let matched =
+            |columns| match_columns(columns, &names).map_err(|cause| unreadable(cause).context(source.name()));
+        let is_automatic =
+            |at: &usize| keyed.filled.contains(at) || Some(*at) == keyed.soft_delete || names[*at] == SOURCE;
+        let lacking = |targets: &[Option<usize>]| {
+            (0..names.len()).filter(|at| !targets.contains(&Some(*at)) && !is_automatic(at)).collect::<Vec<_>>()
+        };
+        // In JSON Lines, a column may first appear after the rows that were sampled.
+        let columns = if lacking(&matched(source.columns())?).is_empty()
+            && reading
+                .delete_when
+                .iter()
+                .flat_map(|condition| condition.columns())
+                .all(|name| source.columns().contains(&name))
+        {
+            source.columns()
+        } else {
+            source.scan_columns().map_err(unreadable)?
+        };
+        let targets = matched(columns)?;
+        let tested = reading.delete_when.iter().flat_map(|condition| condition.columns()).map(|name| {
+            position_of(&columns.iter().map(String::as_str).collect::<Vec<_>>(), &name).ok_or_else(|| {
+                Error::input(format!(
+                    "{} has no column {name} for --delete-when; its columns are {}",
+                    source.name(),
+                    list_names(columns)
+                ))
+            })
+        });
+        let tested = tested.collect::<Result<Vec<_>>>()?;
+        let field = |(column, target): (usize, &Option<usize>)| match target {
+            Some(at) => Ok(Wanted { column, field: fields[*at].clone() }),
+            None if tested.contains(&column) => {
+                Ok(Wanted { column, field: marker_field(open, &columns[column], reading)? })
+            }
+            None => Err(Error::input(format!(
+                "{}: the table has no column '{}'; add it with --evolve-schema, or remove it from the input",
+                source.name(),
+                columns[column]
+            ))),
+        };
+        let wanted = targets.iter().enumerate().map(field).collect::<Result<_>>()?;
+        if open.label.is_some() && !names.contains(&SOURCE) {
+            return Err(Error::input(format!(
+                "the table has no column {SOURCE} for the sources' labels; add it with --evolve-schema"
+            )));
+        }
+        Ok(Self {
+            supplied: (0..names.len()).map(|at| targets.iter().position(|target| *target == Some(at))).collect(),
+            absent: lacking(&targets),
+            missing: Vec::new(),
+            open: open.clone(),
+            keyed: keyed.clone(),
+            reading: reading.clone(),
+            bad_rows,
+            wanted,
+            tested,
+        })
+    }
+
+    fn lacks_columns(&self, place: &str) -> Error {
+        let names: Vec<_> = self.missing.iter().map(|&at| self.keyed.name(at)).collect();
+        let identity = &self.keyed.identity;
+        let advice =
+            match self.missing.iter().any(|at| identity.key.contains(at) || identity.order_positions().contains(at)) {
+                true => "every row needs its key and order columns",
+                false => "add it to the input, or use `merge --partial` to keep the stored values",
+            };
+        Error::input(format!("{place}: column {} is missing; {advice}", list_names(&names)))
+    }
+
+    /// Reads a part under the source's own names. With `only`, the table's other columns are left unfilled.
+    pub fn read(&self, part: &dyn Part, only: Option<&[usize]>) -> Result<(RecordBatch, Marks)> {
+        let only = only.filter(|_| self.bad_rows == BadRows::Refuse);
+        let is_read = |place: &usize| {
+            only.is_none_or(|only| {
+                self.tested.contains(place) || only.iter().any(|&at| self.supplied[at] == Some(*place))
+            })
+        };
+        let places: Vec<usize> = (0..self.wanted.len()).filter(is_read).collect();
+        let rows = part
+            .read(&places.iter().map(|&place| self.wanted[place].clone()).collect::<Vec<_>>(), self.bad_rows)
+            .map_err(unreadable)?;
+        let mut arrays = vec![Arc::new(NullArray::new(rows.len)) as ArrayRef; self.wanted.len()];
+        places.iter().zip(rows.columns).for_each(|(&place, values)| arrays[place] = values);
+        let names = self.open.source.columns();
+        let field = |(wanted, values): (&Wanted, &ArrayRef)| {
+            wanted.field.as_ref().clone().with_name(&names[wanted.column]).with_data_type(values.data_type().clone())
+        };
+        let schema = Arc::new(Schema::new(self.wanted.iter().zip(&arrays).map(field).collect::<Vec<_>>()));
+        let raw = RecordBatch::try_new_with_options(
+            schema,
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(rows.len)),
+        )?;
+        let deletes = self
+            .reading
+            .delete_when
+            .as_ref()
+            .map(|condition| condition.evaluate(&raw.project(&self.tested)?))
+            .transpose()?;
+        let mut marks = Marks { origin: rows.origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0 };
+        self.inspect(&raw, &mut marks)?;
+        Ok((raw, marks))
+    }
+
+    /// The table's columns from what [`Self::read`] gave. Those that keyberg fills are left unfilled.
+    pub fn assemble(&self, raw: &RecordBatch, deletes: Option<&BooleanBuffer>) -> Result<RecordBatch> {
+        self.arrange(raw, deletes, &self.keyed.filled)
+    }
+
+    fn arrange(&self, raw: &RecordBatch, deletes: Option<&BooleanBuffer>, unfilled: &[usize]) -> Result<RecordBatch> {
+        let (columns, rows) = (self.keyed.columns(), raw.num_rows());
+        let column = |(at, field): (usize, &FieldRef)| -> Result<ArrayRef> {
+            let supplied = self.supplied[at].map(|place| raw.column(place));
+            let default = columns.fields()[at].write_default.as_ref().and_then(Scalar::from_literal);
+            Ok(match (supplied, default) {
+                _ if unfilled.contains(&at) => Arc::new(NullArray::new(rows)),
+                _ if Some(at) == self.keyed.soft_delete => {
+                    let stated = supplied.and_then(|flags| flags.as_boolean_opt());
+                    let is_deleted = |row| {
+                        deletes.is_some_and(|deletes| deletes.value(row))
+                            || stated.is_some_and(|flags| flags.is_valid(row) && flags.value(row))
+                    };
+                    Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, is_deleted), None))
+                }
+                _ if field.name() == SOURCE && (supplied.is_none() || self.open.label.is_some()) => {
+                    Scalar::Bytes(self.open.label_or_name().into()).repeat(field.data_type(), rows)?
+                }
+                (Some(values), _) => values.clone(),
+                (None, Some(default)) => default.repeat(field.data_type(), rows)?,
+                (None, None) => new_null_array(field.data_type(), rows),
+            })
+        };
+        columns.batch(columns.arrow().fields().iter().enumerate().map(column).collect::<Result<_>>()?, rows)
+    }
+
+    /// Finds the rows that the table cannot take.
+    fn inspect(&self, raw: &RecordBatch, marks: &mut Marks) -> Result<()> {
+        let keyed = &self.keyed;
+        let is_upsert = |row: &usize| marks.deletes.as_ref().is_none_or(|deletes| !deletes.value(*row));
+        if let Some(row) = (0..raw.num_rows()).take_while(|_| !self.missing.is_empty()).find(is_upsert) {
+            return Err(self.lacks_columns(&marks.origin.describe(row)));
+        }
+        let given =
+            |at: usize| self.supplied[at].map(|place| raw.column(place)).filter(|values| !values.data_type().is_null());
+        let null_rows = |at: usize| {
+            given(at)
+                .and_then(|values| values.nulls())
+                .filter(|nulls| nulls.null_count() > 0)
+                .map(|nulls| !nulls.inner())
+        };
+        let keyless =
+            keyed.identity.key.iter().map(|&at| null_rows(at)).reduce(|all, one| Some(&all? & &one?)).flatten();
+        let mut faults: Vec<(usize, Option<usize>, String)> = Vec::new();
+        match keyless {
+            Some(keyless) if self.reading.skips_keyless => {
+                (marks.keyless, marks.left_out) = (keyless.count_set_bits(), Some(keyless))
+            }
+            Some(keyless) => faults.extend(
+                keyless.set_indices().map(|row| (row, None, "its whole key is NULL; every row needs a key".into())),
+            ),
+            None => {}
+        }
+        for at in
+            (0..self.supplied.len()).filter(|at| keyed.columns().fields()[*at].required && !keyed.filled.contains(at))
+        {
+            let rows = null_rows(at).map(|nulls| nulls.set_indices().filter(is_upsert).collect::<Vec<_>>());
+            faults.extend(
+                rows.into_iter()
+                    .flatten()
+                    .map(|row| (row, Some(at), "it has no value, and the column is NOT NULL".into())),
+            );
+        }
+        for hash in keyed
+            .hashes
+            .iter()
+            .filter(|hash| given(hash.position).is_some() && hash.sources.iter().all(|&at| given(at).is_some()))
+        {
+            let reason = format!(
+                "it is not the table's {} hash of the row; keyberg fills this column, so leave it out or rename it",
+                hash.recipe
+            );
+            let rows = Keyed::wrong_hashes(hash, &self.arrange(raw, None, &[])?)?.into_iter().filter(is_upsert);
+            faults.extend(rows.map(|row| (row, Some(hash.position), reason.clone())));
+        }
+        self.set_aside(raw, faults, marks)
+    }
+
+    fn set_aside(
+        &self,
+        raw: &RecordBatch,
+        mut faults: Vec<(usize, Option<usize>, String)>,
+        marks: &mut Marks,
+    ) -> Result<()> {
+        faults.retain(|(row, ..)| marks.left_out.as_ref().is_none_or(|left_out| !left_out.value(*row)));
+        faults.sort_by_key(|(row, ..)| *row);
+        faults.dedup_by_key(|(row, ..)| *row);
+        let Some((row, column, reason)) = faults.first() else { return Ok(()) };
+        if self.bad_rows == BadRows::Refuse {
+            let column = column.map(|at| format!(", column '{}'", self.keyed.name(at))).unwrap_or_default();
+            return Err(Error::input(format!("{}{column}: {reason}", marks.origin.describe(*row))));
+        }
+        let is_left_out = |row| {
+            marks.left_out.as_ref().is_some_and(|skipped| skipped.value(row))
+                || faults.binary_search_by_key(&row, |fault| fault.0).is_ok()
+        };
+        marks.left_out = Some(BooleanBuffer::collect_bool(raw.num_rows(), is_left_out));
+        for (row, column, reason) in faults {
+            let mut json = arrow::json::LineDelimitedWriter::new(Vec::new());
+            json.write(&raw.slice(row, 1))?;
+            let (column, text) = (
+                column.map(|at| self.keyed.name(at).to_owned()),
+                String::from_utf8_lossy(&json.into_inner()).trim_end().to_owned(),
+            );
+            marks.rejected.push(marks.origin.reject(row, column, reason, text));
+        }
+        marks.rejected.sort_by_key(|rejected| rejected.line);
+        Ok(())
+    }
+}
+
+/// The type of a column that only the delete condition reads. A marker in a text file stays text.
+fn marker_field(open: &OpenSource, name: &str, reading: &Reading) -> Result<FieldRef> {
+    let keys = reading.delete_when.iter().filter(|condition| condition.is_marker()).map(|_| name.to_owned()).collect();
+    let schema = infer_schema(
+        std::slice::from_ref(&open.source),
+        &Hints { types: Vec::new(), keys, only: Some(vec![name.into()]) },
+    );
+    schema
+        .map_err(unreadable)?
+        .fields()
+        .first()
+        .cloned()
+        .ok_or_else(|| Error::input(format!("{} has no column {name}", open.source.name())))
+}

@@ -1,0 +1,268 @@
+//! The rows of a batch, in chunks that stay in memory, go to disk, or are read again when they are needed.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use arrow::array::{Array, ArrayRef, NullArray, RecordBatch, RecordBatchIterator};
+use arrow::compute::{concat, interleave, take};
+use arrow::error::ArrowError;
+use keyberg_input::{Part, ReadOptions, Rejected, Source};
+use keyberg_lookup::{Entry, Sorter};
+use keyberg_table::{Columns, RowAt, Spill, memory_size};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::conform::{Conformer, Marks};
+use crate::input::{OpenSource, unreadable};
+use crate::settings::Budget;
+use crate::{Control, Counts, Result};
+
+struct Chunk {
+    source: usize,
+    rows: usize,
+    marks: Marks,
+    /// The rows under the source's own names, if they are in memory.
+    held: Mutex<Option<RecordBatch>>,
+    /// Where they are otherwise.
+    backing: Option<Backing>,
+}
+
+enum Backing {
+    Part(Box<dyn Part>),
+    Disk(Range<u64>),
+}
+
+/// How rows become entries.
+pub(super) struct Keying<'a> {
+    /// The table's columns that `entries` reads.
+    pub columns: &'a [usize],
+    pub entries: &'a (dyn Fn(&RecordBatch, RowAt) -> Result<Vec<Entry>> + Sync),
+}
+
+/// A batch that has been conformed and keyed. A row's address is its chunk's number and its place in the chunk.
+pub struct Incoming {
+    columns: Columns,
+    conformers: Vec<Conformer>,
+    chunks: Vec<Chunk>,
+    spill: Spill,
+    budget: Budget,
+    held_bytes: AtomicUsize,
+    widest_row: AtomicUsize,
+    pub(super) entries: Sorter,
+}
+
+impl Incoming {
+    /// Reads every source once, on all cores.
+    pub(super) fn read(
+        columns: &Columns,
+        conformers: Vec<Conformer>,
+        keying: &Keying<'_>,
+        budget: Budget,
+        control: &Control,
+    ) -> Result<Self> {
+        let (spill, held_bytes, widest_row) = Default::default();
+        let entries = Sorter::new(budget.entries());
+        let mut incoming = Self {
+            columns: columns.clone(),
+            conformers,
+            chunks: Vec::new(),
+            spill,
+            budget,
+            held_bytes,
+            widest_row,
+            entries,
+        };
+        let has_failed = AtomicBool::new(false);
+        let parts = incoming
+            .conformers
+            .iter()
+            .enumerate()
+            .flat_map(|(source, one)| one.open.source.parts().map(move |part| (source, part)));
+        let parts = (0u32..).zip(parts).take_while(|_| !has_failed.load(Ordering::Relaxed));
+        let read = |(number, (source, part)): (u32, (usize, keyberg_input::Result<Box<dyn Part>>))| {
+            let chunk = part.map_err(unreadable).and_then(|part| incoming.read_chunk(number, source, part, keying));
+            let chunk = chunk.and_then(|chunk| control.step("reading", chunk.rows, None).map(|()| chunk));
+            has_failed.fetch_or(chunk.is_err(), Ordering::Relaxed);
+            (number, chunk)
+        };
+        let mut chunks: Vec<_> = keyberg_table::map_bounded(parts, read);
+        // Of several faults, the first in the input is the one to report.
+        chunks.sort_unstable_by_key(|(number, _)| *number);
+        incoming.chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect::<Result<_>>()?;
+        Ok(incoming)
+    }
+
+    fn read_chunk(&self, number: u32, source: usize, part: Box<dyn Part>, keying: &Keying<'_>) -> Result<Chunk> {
+        const SHARE: usize = 16 << 10;
+        let (conformer, can_reread) = (&self.conformers[source], part.is_cheap_to_reread());
+        let room = if can_reread { self.budget.cached_rows() } else { self.budget.held_rows() };
+        let is_kept = self.held_bytes.load(Ordering::Relaxed) < room;
+        let (raw, marks) = conformer.read(part.as_ref(), (can_reread && !is_kept).then_some(keying.columns))?;
+        let (rows, bytes) = (raw.num_rows(), memory_size(&raw));
+        self.widest_row.fetch_max(bytes / rows.max(1), Ordering::Relaxed);
+        let needed = conformer.assemble(&raw, marks.deletes.as_ref())?.project(keying.columns)?;
+        let needed = self.columns.widen(keying.columns, &needed)?;
+        (0..rows).into_par_iter().step_by(SHARE).try_for_each(|start| {
+            let mut entries =
+                (keying.entries)(&needed.slice(start, SHARE.min(rows - start)), RowAt::new(number, start as u32))?;
+            if let Some(left_out) = &marks.left_out {
+                entries.retain(|entry| !left_out.value(entry.at.position() as usize));
+            }
+            self.entries.push(&entries)
+        })?;
+        let backing = match (can_reread, is_kept) {
+            (true, _) => Some(Backing::Part(part)),
+            (_, true) => None,
+            _ => Some(Backing::Disk(self.spill.append_batch(&raw)?)),
+        };
+        self.held_bytes.fetch_add(if is_kept { bytes } else { 0 }, Ordering::Relaxed);
+        Ok(Chunk { source, rows, marks, held: Mutex::new(is_kept.then_some(raw)), backing })
+    }
+
+    /// A chunk under its source's names. Unless it is in memory, only the table's columns in `only` may be filled.
+    fn raw(&self, chunk: &Chunk, only: Option<&[usize]>) -> Result<RecordBatch> {
+        let held = chunk.held.lock().clone();
+        match (held, &chunk.backing) {
+            (Some(raw), _) => Ok(raw),
+            (_, Some(Backing::Part(part))) => Ok(self.conformers[chunk.source].read(part.as_ref(), only)?.0),
+            (_, Some(Backing::Disk(range))) => self.spill.read_batch(range),
+            (None, None) => Err(crate::Error::corrupt("a chunk of the batch is nowhere")),
+        }
+    }
+
+    /// The number of rows in each chunk.
+    pub fn chunk_sizes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.chunks.iter().map(|chunk| chunk.rows)
+    }
+
+    /// A chunk as the table's columns. With `only`, the others may be unfilled.
+    pub fn chunk(&self, number: u32, only: Option<&[usize]>) -> Result<RecordBatch> {
+        let chunk = &self.chunks[number as usize];
+        self.conformers[chunk.source].assemble(&self.raw(chunk, only)?, chunk.marks.deletes.as_ref())
+    }
+
+    /// Hands every chunk to `visit`, on all cores.
+    pub fn for_each_chunk(&self, only: &[usize], visit: impl Fn(u32, RecordBatch) -> Result<()> + Sync) -> Result<()> {
+        keyberg_table::try_each_bounded(0..self.chunks.len() as u32, |number| {
+            visit(number, self.chunk(number, Some(only))?)
+        })
+    }
+
+    /// Frees a chunk's memory, if its rows can be had again.
+    pub(super) fn release(&self, number: u32) {
+        let chunk = &self.chunks[number as usize];
+        if chunk.backing.is_some() {
+            chunk.held.lock().take();
+        }
+    }
+
+    /// The rows at these addresses, in the order given, with the table's columns at `positions` filled.
+    pub fn gather(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
+        let mut picks: Vec<Vec<u32>> = vec![Vec::new(); self.chunks.len()];
+        let place = |row: &RowAt| {
+            let picked = &mut picks[row.file() as usize];
+            picked.push(row.position());
+            (row.file() as usize, picked.len() - 1)
+        };
+        let mut order: Vec<(usize, usize)> = rows.iter().map(place).collect();
+        let (numbers, picks): (Vec<usize>, Vec<Vec<u32>>) =
+            picks.into_iter().enumerate().filter(|(_, picked)| !picked.is_empty()).unzip();
+        let pick = |(&number, picked): (&usize, Vec<u32>)| -> Result<Vec<ArrayRef>> {
+            let (chunk, picked) =
+                (self.chunk(number as u32, Some(positions))?, arrow::array::UInt32Array::from(picked));
+            positions.par_iter().map(|&at| Ok(take(chunk.column(at), &picked, None)?)).collect()
+        };
+        let picked = numbers.par_iter().zip(picks).map(pick).collect::<Result<Vec<_>>>()?;
+        let is_in_order = order.is_sorted();
+        order.iter_mut().for_each(|(chunk, _)| *chunk = numbers.partition_point(|number| number < chunk));
+        let column = |column: usize| -> Result<ArrayRef> {
+            let pieces: Vec<&dyn Array> = picked.iter().map(|arrays| arrays[column].as_ref()).collect();
+            Ok(match picked.as_slice() {
+                [] => arrow::array::new_empty_array(self.columns.arrow().field(positions[column]).data_type()),
+                [only] => only[column].clone(),
+                _ if is_in_order => concat(&pieces)?,
+                _ => interleave(&pieces, &order)?,
+            })
+        };
+        let mut arrays = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; self.columns.fields().len()];
+        for (&at, values) in
+            positions.iter().zip((0..positions.len()).into_par_iter().map(column).collect::<Result<Vec<_>>>()?)
+        {
+            arrays[at] = values;
+        }
+        self.columns.batch(arrays, rows.len())
+    }
+
+    /// Whether the delete condition marks this row.
+    pub fn is_delete(&self, row: RowAt) -> bool {
+        self.chunks[row.file() as usize]
+            .marks
+            .deletes
+            .as_ref()
+            .is_some_and(|deletes| deletes.value(row.position() as usize))
+    }
+
+    /// The table's columns that this row's source lacks.
+    pub fn absent(&self, row: RowAt) -> &[usize] {
+        &self.conformers[self.chunks[row.file() as usize].source].absent
+    }
+
+    /// Where a row came from, such as `orders.csv, line 17`.
+    pub fn place(&self, row: RowAt) -> String {
+        self.chunks[row.file() as usize].marks.origin.describe(row.position() as usize)
+    }
+
+    /// About the bytes of one row in memory.
+    pub fn row_bytes(&self) -> usize {
+        self.widest_row.load(Ordering::Relaxed)
+    }
+
+    /// How many rows count, were set aside and were skipped.
+    pub fn counts(&self) -> Counts {
+        let skipped = self.chunks.iter().map(|chunk| chunk.marks.keyless as u64).sum();
+        Counts {
+            source_rows: self.entries.len() as u64,
+            rejected: self.rejected().count() as u64,
+            skipped,
+            ..Counts::default()
+        }
+    }
+
+    pub(super) fn rejected(&self) -> impl Iterator<Item = &Rejected> {
+        self.chunks.iter().flat_map(|chunk| &chunk.marks.rejected)
+    }
+
+    /// The same sources, ready to be read again for a table that has changed its shape. Streams are replayed from
+    /// what was kept of them. Returns also the rows that those streams will not show again.
+    pub(super) fn into_sources(self, options: &ReadOptions) -> Result<(Vec<OpenSource>, Vec<Rejected>)> {
+        let (this, mut sources, mut rejected) = (Arc::new(self), Vec::new(), Vec::new());
+        for (source, conformer) in this.conformers.iter().enumerate() {
+            let mut open = conformer.open.clone();
+            let numbers: Vec<usize> =
+                (0..this.chunks.len()).filter(|&number| this.chunks[number].source == source).collect();
+            if open.is_one_shot {
+                let Some(&first) = numbers.first() else { continue };
+                rejected.extend(numbers.iter().flat_map(|&number| this.chunks[number].marks.rejected.iter().cloned()));
+                let (schema, kept) = (this.raw(&this.chunks[first], None)?.schema(), this.clone());
+                let batches = numbers.into_iter().map(move |number| {
+                    let chunk = &kept.chunks[number];
+                    let raw = kept.raw(chunk, None).map_err(|error| ArrowError::ExternalError(error.into()))?;
+                    match chunk.marks.left_out.as_ref().filter(|_| !chunk.marks.rejected.is_empty()) {
+                        Some(left_out) => {
+                            arrow::compute::filter_record_batch(&raw, &arrow::array::BooleanArray::new(!left_out, None))
+                        }
+                        None => Ok(raw),
+                    }
+                });
+                open.source = Source::from_stream(
+                    conformer.open.source.name(),
+                    Box::new(RecordBatchIterator::new(batches, schema)),
+                    options,
+                );
+            }
+            sources.push(open);
+        }
+        Ok((sources, rejected))
+    }
+}

@@ -1,0 +1,25 @@
+//! The one write pipeline: `conform -> key -> reduce -> locate -> decide -> write -> commit`.
+//!
+//! It is public so that keyberg's other crates can add forms of write, and may change in any release.
+
+mod attempt;
+mod call;
+mod conform;
+mod incoming;
+mod locate;
+mod output;
+mod plan;
+mod policy;
+mod prepare;
+
+pub(crate) use call::run;
+pub use incoming::Incoming;
+pub use keyberg_lookup::{Entry, KeyGroup, key_groups, par_key_groups};
+pub use keyberg_table::RowAt;
+pub use output::{Output, Written};
+pub use plan::{Decision, Plan, RowSet};
+pub use policy::{Context, Form, Policy, Reading};
+
+pub use crate::get::locate as locate_keys;
+pub use crate::input::{OpenSource, unreadable};
+pub use crate::settings::Budget;

@@ -1,0 +1,139 @@
+//! What a policy decides: rows to add and rows to delete.
+
+use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use keyberg_table::{RowAt, TableWriter};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use roaring::RoaringBitmap;
+
+use super::Context;
+use crate::{Counts, Result};
+
+/// What was decided about some keys.
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Rows of the batch to add as they are.
+    pub take: Vec<RowAt>,
+    /// Live stored rows to delete.
+    pub delete: Vec<RowAt>,
+    /// What became of the keys' incoming rows.
+    pub counts: Counts,
+}
+
+/// A set of stored rows, gathered in any order.
+pub struct RowSet {
+    sets: Vec<RoaringBitmap>,
+    unsorted: Vec<Vec<u32>>,
+}
+
+impl RowSet {
+    /// An empty set, for a view with this many files.
+    pub fn new(files: usize) -> Self {
+        Self { sets: vec![RoaringBitmap::new(); files], unsorted: vec![Vec::new(); files] }
+    }
+
+    /// Adds rows.
+    pub fn extend(&mut self, rows: impl IntoIterator<Item = RowAt>) {
+        const WORTH_PACKING: usize = 1 << 20;
+        for row in rows {
+            let (set, unsorted) = (&mut self.sets[row.file() as usize], &mut self.unsorted[row.file() as usize]);
+            unsorted.push(row.position());
+            if unsorted.len() == WORTH_PACKING {
+                *set |= pack(std::mem::take(unsorted));
+            }
+        }
+    }
+
+    /// Adds positions of one file.
+    pub fn union(&mut self, file: u32, positions: &RoaringBitmap) {
+        self.sets[file as usize] |= positions;
+    }
+
+    /// The positions in each file of the view.
+    pub fn finish(self) -> Vec<RoaringBitmap> {
+        self.sets
+            .into_par_iter()
+            .zip(self.unsorted)
+            .with_min_len(8)
+            .map(|(set, unsorted)| set | pack(unsorted))
+            .collect()
+    }
+}
+
+fn pack(mut positions: Vec<u32>) -> RoaringBitmap {
+    positions.sort_unstable();
+    positions.dedup();
+    RoaringBitmap::from_sorted_iter(positions).unwrap_or_default()
+}
+
+struct Gathered {
+    taken: Vec<BooleanBufferBuilder>,
+    deleted: RowSet,
+    counts: Counts,
+    has_built_rows: bool,
+}
+
+/// Collects decisions, from any thread.
+pub struct Plan<'a> {
+    /// None in a dry run.
+    writer: Option<&'a TableWriter<'a>>,
+    gathered: Mutex<Gathered>,
+}
+
+/// All that was decided.
+pub(super) struct Decided {
+    /// For each chunk of the batch, the rows to add.
+    pub taken: Vec<BooleanBuffer>,
+    /// The positions to delete in each data file that has any.
+    pub deleted: Vec<(u32, RoaringBitmap)>,
+    pub counts: Counts,
+    pub has_built_rows: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(context: Context<'_>, writer: Option<&'a TableWriter<'a>>) -> Self {
+        let none_of = |rows| {
+            let mut bits = BooleanBufferBuilder::new(rows);
+            bits.append_n(rows, false);
+            bits
+        };
+        let (taken, deleted) =
+            (context.incoming.chunk_sizes().map(none_of).collect(), RowSet::new(context.view.files().len()));
+        Self {
+            writer,
+            gathered: Mutex::new(Gathered { taken, deleted, counts: context.incoming.counts(), has_built_rows: false }),
+        }
+    }
+
+    /// Records a decision.
+    pub fn record(&self, decision: Decision) {
+        let mut gathered = self.gathered.lock();
+        decision.take.iter().for_each(|row| gathered.taken[row.file() as usize].set_bit(row.position() as usize, true));
+        gathered.deleted.extend(decision.delete);
+        gathered.counts += decision.counts;
+    }
+
+    /// What has become of the rows so far.
+    pub fn counts(&self) -> Counts {
+        self.gathered.lock().counts
+    }
+
+    /// Deletes live positions of one data file.
+    pub fn delete_all(&self, file: u32, positions: &RoaringBitmap) {
+        self.gathered.lock().deleted.union(file, positions);
+    }
+
+    /// Adds the given rows of a batch that the policy made itself, in the table's columns. Hash columns and audit
+    /// times that it leaves unfilled are filled; other unfilled columns are NULL.
+    pub fn add(&self, batch: RecordBatch, rows: Vec<u32>) -> Result<()> {
+        self.gathered.lock().has_built_rows |= !rows.is_empty();
+        self.writer.map_or(Ok(()), |writer| writer.write_some(batch, rows))
+    }
+
+    pub(super) fn finish(self) -> Decided {
+        let Gathered { mut taken, deleted, counts, has_built_rows } = self.gathered.into_inner();
+        let deleted = (0..).zip(deleted.finish()).filter(|(_, positions)| !positions.is_empty()).collect();
+        Decided { taken: taken.iter_mut().map(BooleanBufferBuilder::finish).collect(), deleted, counts, has_built_rows }
+    }
+}

@@ -1,0 +1,117 @@
+//! What tells one form of write from another.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use keyberg_lookup::Entry;
+use keyberg_table::{RowAt, View};
+use uuid::Uuid;
+
+use super::{Incoming, Plan};
+use crate::definition::{Definition, Keyed, State};
+use crate::schema::Draft;
+use crate::{Condition, Control, KeyOptions, Result};
+
+/// How a form wants its sources read.
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    /// Marks the rows that are deletes. They need only their key and order columns.
+    pub delete_when: Option<Arc<dyn Condition>>,
+    /// Whether a source may lack columns.
+    pub is_partial: bool,
+    /// Whether the batch is the whole population, so that a row set aside would read as a delete.
+    pub is_full_snapshot: bool,
+    /// Whether rows without a key are skipped and counted, rather than refused.
+    pub skips_keyless: bool,
+}
+
+/// A form of write as the caller describes it, before the table is known.
+pub trait Form: Send + Sync + 'static {
+    /// Its name in reports and in the table's history.
+    fn name(&self) -> &'static str;
+
+    /// How the sources are to be read.
+    fn reading(&self) -> Reading {
+        Reading::default()
+    }
+
+    /// The definition of a table that this write creates or adopts.
+    fn define(&self, options: &KeyOptions, draft: &mut Draft, salt: Uuid) -> Result<Definition> {
+        options.define(draft, salt)
+    }
+
+    /// Refuses a table of another kind, or options that contradict its definition.
+    fn check(&self, options: &KeyOptions, stored: &Definition, draft: &Draft) -> Result<()> {
+        options.check_against(stored, draft)
+    }
+
+    /// Its decisions on this table. There is a new policy for each attempt.
+    fn policy<'a>(&'a self, keyed: &'a Keyed) -> Result<Box<dyn Policy + 'a>>;
+}
+
+/// What a policy decides with.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The table at the snapshot that this attempt is based on.
+    pub view: &'a View,
+    /// Its key definition.
+    pub keyed: &'a Keyed,
+    /// The batch's rows.
+    pub incoming: &'a Incoming,
+    /// The caller's hold on the call.
+    pub control: &'a Control,
+}
+
+impl Context<'_> {
+    /// The stored rows at these addresses, with the columns at `positions` filled.
+    pub fn fetch(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
+        let columns = self.keyed.columns();
+        columns.widen(positions, &self.view.fetch(rows, &columns.select(positions))?)
+    }
+
+    /// A row of the batch for a message: its key, and where it came from.
+    pub fn describe(&self, row: RowAt) -> Result<(String, String)> {
+        Ok((
+            self.keyed.describe_key(&self.incoming.gather(&[row], &self.keyed.identity.key)?, 0),
+            self.incoming.place(row),
+        ))
+    }
+}
+
+/// The two stages in which forms of write differ: `reduce` and `decide`.
+///
+/// Both are called once for each slice of the key space, with entries that are sorted by key and then by address.
+/// The address of an incoming entry is its place in the batch, so it sorts in input order.
+pub trait Policy: Sync {
+    /// The columns that [`Policy::entries`] reads, if the table is as `view` shows it.
+    fn entry_columns(&self, view: &View) -> Vec<usize>;
+
+    /// The entries of rows of the batch. The first is at `first`, and the others follow it.
+    fn entries(&self, rows: &RecordBatch, first: RowAt) -> Result<Vec<Entry>>;
+
+    /// Whether `decide` looks at the value fingerprints and ranks of stored rows.
+    fn needs_stored_values(&self) -> bool {
+        true
+    }
+
+    /// Whether it holds whole rows while it decides, so that slices must be smaller.
+    fn holds_rows(&self) -> bool {
+        false
+    }
+
+    /// The data files that may hold rows that matter.
+    fn scope(&self, context: Context<'_>) -> Result<Vec<u32>> {
+        Ok(context.view.file_numbers())
+    }
+
+    /// Which rows of the batch count. Those that it drops are reported as duplicates.
+    fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>>;
+
+    /// Given the live stored rows of the batch's keys: what to add and what to delete.
+    fn decide(&self, context: Context<'_>, incoming: &[Entry], stored: &[Entry], plan: &Plan<'_>) -> Result<()>;
+
+    /// Comes after the last slice. It may plan more, and change what the snapshot records.
+    fn finish(&self, _context: Context<'_>, _plan: &Plan<'_>, _state: &mut State) -> Result<()> {
+        Ok(())
+    }
+}

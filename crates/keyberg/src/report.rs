@@ -1,0 +1,143 @@
+//! What a write did.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use keyberg_lookup::Pruning;
+use serde::{Deserialize, Serialize};
+
+/// What became of a batch's rows.
+///
+/// `source_rows + missing = inserted + updated + deleted + unchanged + stale + duplicates`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// The rows that were read, apart from the rejected and the skipped.
+    pub source_rows: u64,
+    /// Rows of new keys.
+    pub inserted: u64,
+    /// Rows that replaced a stored row.
+    pub updated: u64,
+    /// Stored rows that were deleted.
+    pub deleted: u64,
+    /// Rows that the table already reflects.
+    pub unchanged: u64,
+    /// Rows that are older than the stored row of their key.
+    pub stale: u64,
+    /// Rows that lost to another row of their key.
+    pub duplicates: u64,
+    /// Of the deleted rows, those that a full snapshot lacked.
+    pub missing: u64,
+    /// Rows that could not be read, and were set aside.
+    pub rejected: u64,
+    /// Rows without a key, where the form of write allows those.
+    pub skipped: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.source_rows += other.source_rows;
+        self.inserted += other.inserted;
+        self.updated += other.updated;
+        self.deleted += other.deleted;
+        self.unchanged += other.unchanged;
+        self.stale += other.stale;
+        self.duplicates += other.duplicates;
+        self.missing += other.missing;
+        self.rejected += other.rejected;
+        self.skipped += other.skipped;
+    }
+}
+
+impl Counts {
+    /// The entries of a snapshot's summary that `history` shows.
+    pub(crate) fn summary(&self, operation: &str) -> BTreeMap<String, String> {
+        let figures = [("inserted", self.inserted), ("updated", self.updated), ("deleted", self.deleted)];
+        let figures = figures
+            .into_iter()
+            .filter(|(_, rows)| *rows > 0)
+            .map(|(name, rows)| (format!("keyberg.{name}"), rows.to_string()));
+        figures.chain([("keyberg.operation".into(), operation.into())]).collect()
+    }
+}
+
+/// The milliseconds that each phase took, over all attempts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Phases {
+    /// Opening the sources and the table, and inferring types.
+    pub open: f64,
+    /// Reading the batch, conforming it and fingerprinting its keys.
+    pub read: f64,
+    /// Settling which rows of the batch count.
+    pub reduce: f64,
+    /// Finding their stored rows.
+    pub locate: f64,
+    /// Deciding what to add and delete.
+    pub decide: f64,
+    /// Writing data files, delete files and the index.
+    pub write: f64,
+    /// Making it all durable and committing, with any waiting for other writers.
+    pub commit: f64,
+    /// Upkeep after the commit.
+    pub upkeep: f64,
+    /// The whole call.
+    pub total: f64,
+}
+
+/// Books the time since its last lap to a phase.
+pub(crate) struct Stopwatch {
+    last: Instant,
+    pub phases: Phases,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { last: Instant::now(), phases: Phases::default() }
+    }
+
+    pub fn lap(&mut self, phase: fn(&mut Phases) -> &mut f64) {
+        let elapsed = std::mem::replace(&mut self.last, Instant::now()).elapsed().as_micros() as f64;
+        let add = |milliseconds: &mut f64| *milliseconds = (*milliseconds * 1e3 + elapsed).round() / 1e3;
+        add(phase(&mut self.phases));
+        add(&mut self.phases.total);
+    }
+}
+
+/// What a write did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The table's name.
+    pub table: String,
+    /// The form of write, such as `merge`.
+    pub operation: String,
+    /// What became of the rows.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The snapshot that was committed; none if nothing changed.
+    pub snapshot_id: Option<i64>,
+    /// Whether this call created the table.
+    pub created: bool,
+    /// Whether it only worked out what it would do.
+    pub dry_run: bool,
+    /// Whether the batch id had been loaded before, so that nothing was read.
+    pub already_loaded: bool,
+    /// 1, and one more for each race that it lost.
+    pub attempts: u32,
+    /// New data files.
+    pub data_files_added: u64,
+    /// New delete files.
+    pub delete_files_added: u64,
+    /// Data files and delete files that left the table.
+    pub files_removed: u64,
+    /// How keys were located.
+    pub pruning: Pruning,
+    /// Requests to the table's storage.
+    pub requests: u64,
+    /// Bytes read from it.
+    pub bytes_read: u64,
+    /// Bytes written to it.
+    pub bytes_written: u64,
+    /// Time per phase.
+    pub milliseconds: Phases,
+    /// What went wrong without harming the result, such as an index that cannot be written.
+    pub warnings: Vec<String>,
+}

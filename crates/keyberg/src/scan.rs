@@ -1,0 +1,188 @@
+//! `scan`: a table's rows, now or at an earlier snapshot.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use arrow::array::{BooleanArray, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use futures::channel::mpsc;
+use futures::executor::{block_on, block_on_stream};
+use futures::{SinkExt, Stream, StreamExt};
+use keyberg_input::ReadOptions;
+use keyberg_table::metadata::{Metadata, Snapshot};
+use keyberg_table::{Columns, Split, View};
+use rayon::prelude::*;
+
+use crate::definition::State;
+use crate::schema::find_column;
+use crate::syntax::parse_instant;
+use crate::{Condition, Error, Job, Result, Table};
+
+/// Which rows and columns to read.
+#[derive(Debug, Clone, Default)]
+pub struct ScanOptions {
+    /// A snapshot's id, or the name of a tag or branch. By default, the current snapshot.
+    pub snapshot: Option<String>,
+    /// Reads the snapshot that was current at this time.
+    pub as_of: Option<String>,
+    /// The columns to read; by default all.
+    pub columns: Option<Vec<String>>,
+    /// Keeps only the rows that pass.
+    pub filter: Option<Arc<dyn Condition>>,
+    /// Stops after this many rows.
+    pub limit: Option<u64>,
+}
+
+/// A scan's batches, oldest file first: an async [`Stream`], or a blocking iterator through [`Rows::blocking`].
+pub struct Rows {
+    schema: SchemaRef,
+    batches: mpsc::Receiver<Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// The columns of every batch.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The batches, for code that may block.
+    pub fn blocking(self) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+        block_on_stream(self.batches)
+    }
+
+    /// The batches as Arrow's reader.
+    pub fn into_reader(self) -> impl RecordBatchReader + Send {
+        let schema = self.schema.clone();
+        RecordBatchIterator::new(
+            self.blocking().map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))),
+            schema,
+        )
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
+
+/// The snapshot that an id, a tag or a branch names, or that was current at a time.
+pub(crate) fn choose_snapshot(
+    metadata: &Metadata,
+    named: Option<&str>,
+    as_of: Option<&str>,
+) -> Result<Option<Snapshot>> {
+    let id = match (named, as_of) {
+        (None, None) => return Ok(metadata.current_snapshot().cloned()),
+        (Some(name), None) => metadata.refs().get(name).map(|reference| reference.snapshot_id).or(name.parse().ok()),
+        (None, Some(time)) => {
+            let milliseconds = parse_instant(time, &ReadOptions::default())?.div_euclid(1000);
+            metadata
+                .snapshot_log()
+                .iter()
+                .rfind(|entry| entry.timestamp_ms <= milliseconds)
+                .map(|entry| entry.snapshot_id)
+        }
+        _ => return Err(Error::input("name a snapshot or a time, not both")),
+    };
+    let asked = named.map_or_else(|| format!("as of {}", as_of.unwrap_or_default()), str::to_owned);
+    let missing = || Error::not_found(format!("the table has no snapshot {asked}; `history` lists those that it has"));
+    id.and_then(|id| metadata.snapshot(id)).cloned().map(Some).ok_or_else(missing)
+}
+
+impl Table {
+    /// Reads the table's live rows. An earlier snapshot has the columns that it was written with.
+    pub fn scan(&self, options: ScanOptions) -> Job<Rows> {
+        self.job(|table, _| table.open_scan(options, true))
+    }
+
+    pub(crate) fn open_scan(&self, options: ScanOptions, with_hashes: bool) -> Result<Rows> {
+        let version = self.load()?;
+        let metadata = &version.metadata;
+        let snapshot = choose_snapshot(metadata, options.snapshot.as_deref(), options.as_of.as_deref())?;
+        let then = snapshot
+            .as_ref()
+            .filter(|_| options.snapshot.is_some() || options.as_of.is_some())
+            .map(Snapshot::details)
+            .transpose()?;
+        let all = then
+            .and_then(|details| metadata.schema_by_id(details.schema_id?))
+            .unwrap_or(metadata.schema())
+            .as_struct()
+            .fields();
+        let named = |names: &[String]| {
+            names.iter().map(|name| find_column(all, name, "column").cloned()).collect::<Result<Vec<_>>>()
+        };
+        let mut shown = options.columns.as_deref().map_or(Ok(all.to_vec()), named)?;
+        if !with_hashes && let Some(state) = State::of(metadata)? {
+            let definition = state.definition(metadata)?;
+            shown.retain(|field| definition.hashes().all(|hash| hash.column != field.id));
+        }
+        let tested = named(&options.filter.as_ref().map(|filter| filter.columns()).unwrap_or_default())?;
+        let schema = Columns::new(shown.clone())?.arrow().clone();
+        let scan = Scan {
+            view: View::at(metadata.clone(), snapshot, &version.storage, &self.warehouse.cache)?,
+            shown: shown.len(),
+            columns: Columns::new(shown.into_iter().chain(tested))?,
+            options,
+        };
+        let (mut sender, batches) = mpsc::channel(1);
+        // The reader may be one of the warehouse's own threads, so the scan does not wait for those.
+        let feed = move || {
+            if let Err(error) = scan.run(|batch| block_on(sender.send(Ok(batch))).is_ok()) {
+                _ = block_on(sender.send(Err(error)));
+            }
+        };
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+        threads.map_err(|cause| Error::unavailable("cannot start threads").because(cause))?.spawn(feed);
+        Ok(Rows { schema, batches })
+    }
+}
+
+struct Scan {
+    view: View,
+    /// The columns to show, then those of the filter.
+    columns: Columns,
+    shown: usize,
+    options: ScanOptions,
+}
+
+impl Scan {
+    /// Hands out batches in order until `deliver` says that nobody is listening.
+    fn run(&self, mut deliver: impl FnMut(RecordBatch) -> bool) -> Result<()> {
+        let mut room = self.options.limit.unwrap_or(u64::MAX);
+        for files in self.view.file_numbers().chunks(32) {
+            for splits in self.view.splits(files)?.chunks(rayon::current_num_threads()) {
+                // The first batches of several row groups are decoded side by side; a huge one is not held whole.
+                const AHEAD: usize = 8;
+                let start = |split: &Split| {
+                    let mut rest = self.view.read_live(split, &self.columns)?.map(|rows| self.keep(rows?.batch));
+                    Ok(rest.by_ref().take(AHEAD).collect::<Vec<_>>().into_iter().chain(rest))
+                };
+                for batch in splits.par_iter().map(start).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                    let batch = batch?;
+                    let rows = room.min(batch.num_rows() as u64);
+                    room -= rows;
+                    if (rows > 0 && !deliver(batch.slice(0, rows as usize))) || room == 0 {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let Some(filter) = &self.options.filter else { return Ok(batch) };
+        let (shown, tested): (Vec<usize>, Vec<usize>) = (0..batch.num_columns()).partition(|&at| at < self.shown);
+        Ok(filter_record_batch(
+            &batch.project(&shown)?,
+            &BooleanArray::new(filter.evaluate(&batch.project(&tested)?)?, None),
+        )?)
+    }
+}

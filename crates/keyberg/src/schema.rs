@@ -1,0 +1,209 @@
+//! A table's columns while a call creates, adopts or evolves it.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field};
+use iceberg::arrow::arrow_type_to_type;
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type};
+use keyberg_input::match_columns;
+use keyberg_table::is_uuid;
+use keyberg_table::metadata::{Metadata, Update};
+
+use crate::syntax::{show_type, unquote};
+use crate::{Error, Result};
+
+/// The position of the name that `wanted` means: itself, or else one that differs only in case and spacing.
+pub fn position_of(names: &[&str], wanted: &str) -> Option<usize> {
+    let exact = names.iter().position(|name| *name == wanted);
+    exact.or_else(|| *match_columns(&[unquote(wanted).to_owned()], names).ok()?.first()?)
+}
+
+/// The column that `name` means, or an error that lists the columns. `role` is what the caller wants it for.
+pub fn find_column<'a>(fields: &'a [NestedFieldRef], name: &str, role: &str) -> Result<&'a NestedFieldRef> {
+    let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+    let unknown = || Error::input(format!("unknown {role} '{name}'; the columns are {}", list_names(&names)));
+    position_of(&names, name).map(|at| &fields[at]).ok_or_else(unknown)
+}
+
+/// Names for a message, cut short if they are many.
+pub fn list_names(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 30;
+    let shown = names.iter().take(MOST).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > MOST { format!("{shown} and {} more", names.len() - MOST) } else { shown }
+}
+
+/// The Iceberg type of an inferred column. Its members have no ids yet.
+pub fn type_of(field: &Field) -> Result<Type> {
+    Ok(match field.data_type() {
+        DataType::Struct(members) => {
+            let member = |member: &Arc<Field>| Ok(NestedField::optional(0, member.name(), type_of(member)?).into());
+            Type::Struct(StructType::new(members.iter().map(member).collect::<Result<_>>()?))
+        }
+        DataType::List(element) => {
+            Type::List(ListType::new(NestedField::list_element(0, type_of(element)?, false).into()))
+        }
+        DataType::Map(entry, _) => match entry.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => {
+                Type::Map(MapType::optional(0, type_of(&pair[0])?, 0, type_of(&pair[1])?))
+            }
+            _ => return Err(Error::input(format!("column {} is a map without keys and values", field.name()))),
+        },
+        _ if is_uuid(field) => PrimitiveType::Uuid.into(),
+        other => {
+            arrow_type_to_type(other).map_err(|cause| Error::from(cause).context(format!("column {}", field.name())))?
+        }
+    })
+}
+
+/// Top-level columns that can be added to and widened.
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    fields: Vec<NestedFieldRef>,
+    last_id: i32,
+    /// The table's schema, unless the table is new.
+    base: Option<Arc<Schema>>,
+}
+
+impl Draft {
+    /// The columns of an existing table.
+    pub fn of(metadata: &Metadata) -> Self {
+        let base = metadata.schema().clone();
+        Self { fields: base.as_struct().fields().to_vec(), last_id: metadata.last_column_id(), base: Some(base) }
+    }
+
+    /// Whether the table is being created.
+    pub fn is_new(&self) -> bool {
+        self.base.is_none()
+    }
+
+    /// The columns so far.
+    pub fn fields(&self) -> &[NestedFieldRef] {
+        &self.fields
+    }
+
+    /// The column that `name` means, if any.
+    pub fn get(&self, name: &str) -> Option<&NestedFieldRef> {
+        find_column(&self.fields, name, "column").ok()
+    }
+
+    /// The column that `name` means. `role` is what the caller wants it for.
+    pub fn find(&self, name: &str, role: &str) -> Result<&NestedFieldRef> {
+        find_column(&self.fields, name, role)
+    }
+
+    /// Adds a column, giving it and its members ids. Returns its id.
+    pub fn add(&mut self, field: NestedField) -> Result<i32> {
+        if self.fields.iter().any(|known| known.name.eq_ignore_ascii_case(&field.name)) {
+            return Err(Error::input(format!("the table already has a column {}", field.name)));
+        }
+        // Catalogs expect the columns of a new table to be numbered before their members.
+        let field =
+            if self.is_new() { Arc::new(NestedField { id: self.next_id(), ..field }) } else { self.number(&field) };
+        self.fields.push(field.clone());
+        Ok(field.id)
+    }
+
+    /// The id of a column that keyberg fills, which is added if the table lacks it.
+    pub fn ensure(&mut self, name: &str, kind: Type) -> Result<i32> {
+        match self.get(name) {
+            Some(field) if show_type(&field.field_type) == show_type(&kind) => Ok(field.id),
+            Some(field) => {
+                let (name, has, needs) = (&field.name, show_type(&field.field_type), show_type(&kind));
+                Err(Error::input(format!("keyberg needs column {name} to be a {needs}, and it is a {has}; rename it")))
+            }
+            None => self.add(NestedField::optional(0, name, kind)),
+        }
+    }
+
+    /// Changes the column with this id.
+    pub fn edit(&mut self, id: i32, change: impl FnOnce(&mut NestedField)) {
+        if let Some(field) = self.fields.iter_mut().find(|field| field.id == id) {
+            change(Arc::make_mut(field));
+        }
+    }
+
+    /// Removes the column with this id.
+    pub fn remove(&mut self, id: i32) {
+        self.fields.retain(|field| field.id != id);
+    }
+
+    fn next_id(&mut self) -> i32 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn number(&mut self, field: &NestedField) -> NestedFieldRef {
+        let id = self.next_id();
+        self.number_members(id, field)
+    }
+
+    fn number_members(&mut self, id: i32, field: &NestedField) -> NestedFieldRef {
+        let field_type = match field.field_type.as_ref() {
+            Type::Struct(members) => {
+                Type::Struct(StructType::new(members.fields().iter().map(|member| self.number(member)).collect()))
+            }
+            Type::List(list) => Type::List(ListType::new(self.number(&list.element_field))),
+            Type::Map(map) => Type::Map(MapType::new(self.number(&map.key_field), self.number(&map.value_field))),
+            other => other.clone(),
+        };
+        Arc::new(NestedField { id, field_type: Box::new(field_type), ..field.clone() })
+    }
+
+    /// Widens a column towards `wanted` as far as Iceberg allows, and gives its structs the members that they lack.
+    pub fn widen(&mut self, id: i32, wanted: &Type) {
+        if let Some(at) = self.fields.iter().position(|field| field.id == id) {
+            self.fields[at] = self.widened(&self.fields[at].clone(), wanted);
+        }
+    }
+
+    fn widened(&mut self, field: &NestedField, wanted: &Type) -> NestedFieldRef {
+        use PrimitiveType as T;
+        let field_type = match (field.field_type.as_ref(), wanted) {
+            (Type::Primitive(T::Int), Type::Primitive(T::Long))
+            | (Type::Primitive(T::Float), Type::Primitive(T::Double)) => wanted.clone(),
+            (
+                &Type::Primitive(T::Decimal { precision, scale }),
+                &Type::Primitive(T::Decimal { precision: p, scale: s }),
+            ) => T::Decimal { precision: precision.max(p.saturating_sub(s) + scale).min(38), scale }.into(),
+            (Type::Struct(members), Type::Struct(offered)) => {
+                let mut members = members.fields().to_vec();
+                for offer in offered.fields() {
+                    match position_of(
+                        &members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>(),
+                        &offer.name,
+                    ) {
+                        Some(at) => members[at] = self.widened(&members[at].clone(), &offer.field_type),
+                        None => members.push(self.number(offer)),
+                    }
+                }
+                Type::Struct(StructType::new(members))
+            }
+            (Type::List(list), Type::List(offered)) => {
+                Type::List(ListType::new(self.widened(&list.element_field, &offered.element_field.field_type)))
+            }
+            (Type::Map(map), Type::Map(offered)) => Type::Map(MapType::new(
+                map.key_field.clone(),
+                self.widened(&map.value_field, &offered.value_field.field_type),
+            )),
+            (kept, _) => kept.clone(),
+        };
+        Arc::new(NestedField { field_type: Box::new(field_type), ..field.clone() })
+    }
+
+    /// The schema of these columns.
+    pub fn schema(&self) -> Result<Schema> {
+        let identifiers = self.base.iter().flat_map(|base| base.identifier_field_ids());
+        let mut numbering = self.clone();
+        let fields = self
+            .fields
+            .iter()
+            .map(|field| if self.is_new() { numbering.number_members(field.id, field) } else { field.clone() });
+        Ok(Schema::builder().with_fields(fields).with_identifier_field_ids(identifiers).build()?)
+    }
+
+    /// The update that gives an existing table these columns, if it has others.
+    pub fn update(&self) -> Result<Option<Update>> {
+        let has_changed = self.base.as_ref().is_some_and(|base| base.as_struct().fields() != self.fields);
+        has_changed.then(|| self.schema().map(Update::SetSchema)).transpose()
+    }
+}

@@ -1,0 +1,5 @@
+//! The library's tests, in one binary.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod first_steps;
+mod support;
