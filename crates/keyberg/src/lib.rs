@@ -43,6 +43,7 @@ mod retry;
 mod scan;
 pub mod schema;
 mod settings;
+pub mod skew;
 pub mod syntax;
 mod table;
 mod upkeep;

@@ -1,0 +1,70 @@
+//! Key values as text beside their types, which any engine can cast back.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, LargeBinaryArray, StringArray};
+use arrow::datatypes::{DataType, FieldRef};
+use iceberg::spec::NestedField;
+use keyberg_input::{ReadOptions, cast_exact};
+use keyberg_table::{arrow_field, is_uuid};
+use serde::{Deserialize, Serialize};
+
+use crate::input::unreadable;
+use crate::syntax::parse_type;
+use crate::{Error, Result};
+
+/// One key: a value for each key column, with `None` for NULL.
+///
+/// Values are spelled as SQL's `CAST` reads them. Dates and times are ISO 8601, and binary values are hexadecimal.
+pub type KeyValues = Vec<Option<String>>;
+
+/// A column of the key that rows are joined or grouped by.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyColumn {
+    /// Its name.
+    pub name: String,
+    /// Its Iceberg type, such as `long`, `string` or `decimal(18,2)`.
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+impl KeyColumn {
+    /// Its Arrow field.
+    pub fn field(&self) -> Result<FieldRef> {
+        Ok(Arc::new(arrow_field(&NestedField::optional(0, &self.name, parse_type(&self.kind)?))?))
+    }
+
+    /// Values of this column, from their text.
+    pub fn parse<'a>(&self, texts: impl Iterator<Item = Option<&'a str>>) -> Result<ArrayRef> {
+        let field = self.field()?;
+        let is_binary = matches!(field.data_type(), DataType::LargeBinary | DataType::FixedSizeBinary(_));
+        let values: ArrayRef = match is_binary && !is_uuid(&field) {
+            true => Arc::new(texts.map(|text| text.map(from_hex).transpose()).collect::<Result<LargeBinaryArray>>()?),
+            false => Arc::new(texts.collect::<StringArray>()),
+        };
+        cast_exact(&values, &field, &ReadOptions::default()).map_err(unreadable)
+    }
+}
+
+fn from_hex(text: &str) -> Result<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    let bytes: Option<Vec<u8>> = (0..text.len()).step_by(2).map(byte).collect();
+    bytes.ok_or_else(|| Error::input(format!("the binary value '{text}' is not hexadecimal")))
+}
+
+/// The values in the Arrow type that a table would hold them in, which is what the hashes take.
+pub(super) fn storable(values: &ArrayRef) -> Result<ArrayRef> {
+    use DataType::*;
+    let stored = match values.data_type() {
+        Dictionary(_, plain) => return storable(&arrow::compute::cast(values, plain)?),
+        Int8 | Int16 | UInt8 | UInt16 | Null => Int32,
+        UInt32 => Int64,
+        UInt64 => Decimal128(20, 0),
+        Utf8View => LargeUtf8,
+        BinaryView => LargeBinary,
+        Timestamp(arrow::datatypes::TimeUnit::Nanosecond, _) => return Ok(values.clone()),
+        Timestamp(_, zone) => Timestamp(arrow::datatypes::TimeUnit::Microsecond, zone.clone()),
+        _ => return Ok(values.clone()),
+    };
+    Ok(arrow::compute::cast(values, &stored)?)
+}
