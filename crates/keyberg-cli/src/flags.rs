@@ -154,6 +154,18 @@ impl ReadFlags {
     }
 }
 
+/// One argument that holds items separated by commas.
+#[derive(Clone)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T: std::str::FromStr> std::str::FromStr for List<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> std::result::Result<Self, T::Err> {
+        split_list(text).iter().map(|item| item.parse()).collect::<std::result::Result<_, _>>().map(Self)
+    }
+}
+
 /// One `--types` flag: `a=int,b=decimal(18,2)`.
 #[derive(Clone)]
 pub struct Types(pub Vec<(String, String)>);

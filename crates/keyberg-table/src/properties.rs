@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use crate::metadata::Metadata;
-use crate::{Error, Result};
+use crate::parquet_file::Layout;
+use crate::{Columns, Error, Result};
 
 impl Metadata {
     /// A property's value, if it is set. Letter case does not matter to it.
@@ -27,6 +28,14 @@ impl Metadata {
             Some(folder) => folder.trim_end_matches('/').to_owned(),
             None => format!("{}/{default}", self.location().trim_end_matches('/')),
         }
+    }
+
+    /// Refuses settings of Parquet files and their metrics that no file could be written with.
+    pub fn check_parquet_properties(&self) -> Result<()> {
+        let columns = Columns::stored(self)?;
+        ["write.parquet", "write.delete.parquet"]
+            .iter()
+            .try_for_each(|prefix| Layout::new(self, &columns, prefix, &[]).map(drop))
     }
 
     /// The size at which a data file is closed.

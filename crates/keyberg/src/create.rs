@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::definition::Definition;
 use crate::schema::Draft;
 use crate::syntax::{parse_transform, show_transform, show_type, strip_word};
-use crate::{Error, Result};
+use crate::{Error, Result, properties};
 
 const FORMAT_VERSION: &str = "format-version";
 
@@ -53,7 +53,9 @@ impl TableOptions {
         properties.extend(self.stated_properties(draft)?);
         let (spec, order) =
             (self.spec(draft)?.unwrap_or_default(), self.sort_order(draft)?.unwrap_or_else(SortOrder::unsorted_order));
-        Metadata::new(draft.schema()?, spec, order, "", self.format_version()?.unwrap_or(2), properties)
+        let metadata =
+            Metadata::new(draft.schema()?, spec, order, "", self.format_version()?.unwrap_or(2), properties)?;
+        properties::check(&self.properties, &metadata).map(|()| metadata)
     }
 
     fn format_version(&self) -> Result<Option<u8>> {
@@ -65,13 +67,7 @@ impl TableOptions {
     fn stated_properties(&self, draft: &Draft) -> Result<BTreeMap<String, String>> {
         let mut properties = self.properties.clone();
         properties.remove(FORMAT_VERSION);
-        if let Some(name) =
-            properties.keys().find(|name| name.starts_with("keyberg.definition") || name.starts_with("keyberg.state"))
-        {
-            return Err(Error::input(format!(
-                "keyberg keeps the property {name} itself; `rekey` changes a key definition"
-            )));
-        }
+        properties.keys().try_for_each(|name| properties::refuse_reserved(name))?;
         for column in &self.bloom {
             properties.insert(format!("{BLOOM_PREFIX}{}", draft.find(column, "bloom column")?.name), "true".into());
         }
@@ -82,9 +78,16 @@ impl TableOptions {
     pub(crate) fn property_updates(&self, draft: &Draft, metadata: &Metadata) -> Result<Vec<Update>> {
         let mut changed = self.stated_properties(draft)?;
         changed.retain(|name, value| metadata.properties().get(name) != Some(value));
-        let upgrade =
-            self.format_version()?.filter(|&version| version != metadata.format_version()).map(Update::UpgradeFormat);
-        Ok(upgrade.into_iter().chain((!changed.is_empty()).then_some(Update::SetProperties(changed))).collect())
+        let set = (!changed.is_empty()).then(|| Update::SetProperties(changed.clone()));
+        let updates: Vec<Update> = self.format_upgrade(metadata)?.into_iter().chain(set).collect();
+        if !updates.is_empty() {
+            properties::check(&changed, &metadata.apply(&updates)?)?;
+        }
+        Ok(updates)
+    }
+
+    pub(crate) fn format_upgrade(&self, metadata: &Metadata) -> Result<Option<Update>> {
+        Ok(self.format_version()?.filter(|&version| version != metadata.format_version()).map(Update::UpgradeFormat))
     }
 
     /// Refuses a partitioning or sort order that is not the existing table's.
@@ -95,16 +98,7 @@ impl TableOptions {
                 "the table's {what} is [{stored}], not [{stated}]; leave it out, or change it with `alter`"
             )))
         };
-        let stored = metadata
-            .spec()
-            .fields()
-            .iter()
-            .filter(|field| field.transform != Transform::Void)
-            .map(|field| (field.source_id, field.transform));
-        if self
-            .spec(draft)?
-            .is_some_and(|spec| !spec.fields().iter().map(|field| (field.source_id, field.transform)).eq(stored))
-        {
+        if self.spec(draft)?.is_some_and(|spec| !is_partitioned_by(metadata, &spec)) {
             return differs("partitioning", &self.partition_by, show_partitioning(metadata));
         }
         if self.sort_order(draft)?.is_some_and(|order| order.fields != metadata.sort_order().fields) {
@@ -153,6 +147,14 @@ impl TableOptions {
         };
         self.sort_by.as_ref().map(order).transpose()
     }
+}
+
+/// Whether this is the table's partitioning, whatever its fields are called.
+pub(crate) fn is_partitioned_by(metadata: &Metadata, spec: &UnboundPartitionSpec) -> bool {
+    let stored = metadata.spec().fields().iter().filter(|field| field.transform != Transform::Void);
+    stored
+        .map(|field| (field.source_id, field.transform))
+        .eq(spec.fields().iter().map(|field| (field.source_id, field.transform)))
 }
 
 /// The properties that come with a definition: itself, and a bloom filter on the key's hash.

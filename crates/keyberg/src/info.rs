@@ -9,22 +9,7 @@ use serde::Serialize;
 
 use crate::create::{show_partitioning, show_sort_order};
 use crate::definition::{Keyed, State};
-use crate::syntax::show_type;
-use crate::{Job, KeyOptions, Table};
-
-/// A top-level column.
-#[derive(Debug, Clone, Serialize)]
-pub struct ColumnInfo {
-    /// Its name.
-    pub name: String,
-    /// Its type.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// Whether it is NOT NULL.
-    pub required: bool,
-    /// Its comment.
-    pub comment: Option<String>,
-}
+use crate::{ColumnInfo, Job, KeyOptions, Table};
 
 /// What a table is, and how large.
 #[derive(Debug, Clone, Serialize)]
@@ -78,12 +63,6 @@ impl Table {
             // A definition that no longer fits the table is still worth showing.
             let keyed = definition.clone().and_then(|definition| Keyed::bind(definition, metadata).ok());
             let state = state.unwrap_or_default();
-            let column = |field: &iceberg::spec::NestedFieldRef| ColumnInfo {
-                name: field.name.clone(),
-                kind: show_type(&field.field_type),
-                required: field.required,
-                comment: field.doc.clone(),
-            };
             Ok(TableInfo {
                 table: table.name().to_string(),
                 location: metadata.location().into(),
@@ -98,7 +77,7 @@ impl Table {
                     .content_files()
                     .map(|file| file.content_size_in_bytes.map_or(file.file_size_in_bytes, |size| size as u64))
                     .sum(),
-                columns: fields.iter().map(column).collect(),
+                columns: fields.iter().map(ColumnInfo::of).collect(),
                 partition_by: show_partitioning(metadata),
                 sort_by: show_sort_order(metadata),
                 definition: definition.map(|definition| definition.options(fields)),

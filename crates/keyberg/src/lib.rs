@@ -25,6 +25,8 @@
 //! Every call can be awaited on any runtime, or run on the calling thread with `.wait()`. The work is done on
 //! keyberg's own threads.
 
+mod alter;
+mod column;
 mod condition;
 mod create;
 mod dedup;
@@ -34,9 +36,11 @@ mod history;
 mod info;
 mod input;
 mod job;
+mod lifecycle;
 mod merge;
 mod partition_filter;
 pub mod pipeline;
+mod properties;
 mod reindex;
 mod report;
 mod retry;
@@ -50,14 +54,16 @@ mod upkeep;
 mod warehouse;
 mod write;
 
+pub use alter::AlterOptions;
 pub use arrow;
+pub use column::ColumnInfo;
 pub use condition::{Condition, Equals};
 pub use create::TableOptions;
 pub use dedup::Dedup;
 pub use definition::{HashChoice, KeyOptions};
 pub use get::Found;
 pub use history::SnapshotInfo;
-pub use info::{ColumnInfo, TableInfo};
+pub use info::TableInfo;
 pub use input::Input;
 pub use job::{Control, Job, Progress, Running};
 pub use keyberg_hash as hash;
@@ -66,6 +72,7 @@ pub use keyberg_lookup::Pruning;
 pub use keyberg_lookup::index::Health as IndexHealth;
 pub use keyberg_table::catalog::TableName;
 pub use keyberg_table::{Error, ErrorKind, Result, is_uuid};
+pub use lifecycle::{CreateOptions, Dropped, TableChange};
 pub use merge::{Keep, Merge, Missing};
 pub use partition_filter::PartitionFilter;
 pub use report::{Counts, Phases, Report};

@@ -41,7 +41,6 @@ impl Retry {
     }
 }
 
-#[expect(dead_code, reason = "for the calls that change metadata alone")]
 impl Table {
     /// Runs `attempt` on the latest version until it returns something, which it does unless it lost a race.
     pub(crate) fn until_committed<T>(&self, mut attempt: impl FnMut(&Version) -> Result<Option<T>>) -> Result<T> {

@@ -1,10 +1,14 @@
 //! One file for each command.
 
+mod alter;
+mod create;
 mod dedup;
+mod drop;
 mod get;
 mod history;
 mod info;
 mod merge;
+mod register;
 mod reindex;
 mod scan;
 mod tables;
@@ -21,6 +25,10 @@ pub enum Command {
     Get(get::Get),
     Scan(scan::Scan),
     Tables(tables::Tables),
+    Create(create::Create),
+    Alter(alter::Alter),
+    Register(register::Register),
+    Drop(drop::DropTable),
     Info(info::Info),
     History(history::History),
     Reindex(reindex::Reindex),
@@ -34,6 +42,10 @@ impl Command {
             Self::Get(command) => command.run(session),
             Self::Scan(command) => command.run(session),
             Self::Tables(command) => command.run(session),
+            Self::Create(command) => command.run(session),
+            Self::Alter(command) => command.run(session),
+            Self::Register(command) => command.run(session),
+            Self::Drop(command) => command.run(session),
             Self::Info(command) => command.run(session),
             Self::History(command) => command.run(session),
             Self::Reindex(command) => command.run(session),

@@ -19,6 +19,7 @@ pub use keyberg_table::RowAt;
 pub use output::{Output, Written};
 pub use plan::{Decision, Plan, RowSet};
 pub use policy::{Context, Form, Policy, Reading};
+pub(crate) use prepare::Preparation;
 
 pub use crate::get::locate as locate_keys;
 pub use crate::input::{OpenSource, unreadable};

@@ -41,7 +41,7 @@ impl Prepared {
     }
 }
 
-pub(super) struct Preparation<'a> {
+pub(crate) struct Preparation<'a> {
     pub table: &'a Table,
     pub sources: &'a [OpenSource],
     pub options: &'a WriteOptions,
@@ -51,7 +51,7 @@ pub(super) struct Preparation<'a> {
 }
 
 impl Preparation<'_> {
-    pub fn run(&self, version: Option<Version>) -> Result<Prepared> {
+    pub(super) fn run(&self, version: Option<Version>) -> Result<Prepared> {
         let is_new = version.is_none();
         let (version, updates) = match version {
             Some(version) => self.change(&version.metadata).map(|updates| (version, updates))?,
@@ -67,6 +67,12 @@ impl Preparation<'_> {
     }
 
     fn create(&self) -> Result<Metadata> {
+        let (draft, definition) = self.first_columns(true)?;
+        self.options.table.new_table(&draft, definition.as_ref())
+    }
+
+    /// The columns of a table that is made from the sources, and its definition if it is to have one.
+    pub fn first_columns(&self, is_keyed: bool) -> Result<(Draft, Option<Definition>)> {
         if self.sources.is_empty() {
             return Err(Error::input(format!(
                 "table {} does not exist, and the input has no columns to create it from",
@@ -75,10 +81,11 @@ impl Preparation<'_> {
         }
         let mut draft = Draft::default();
         self.add_columns(&mut draft, None)?;
-        let definition = self.form.define(&self.key_options(None), &mut draft, self.salt)?;
+        let definition =
+            is_keyed.then(|| self.form.define(&self.key_options(None), &mut draft, self.salt)).transpose()?;
         self.check_types(&draft)?;
-        self.refuse_text_order(&draft, &definition)?;
-        self.options.table.new_table(&draft, Some(&definition))
+        definition.iter().try_for_each(|definition| self.refuse_text_order(&draft, definition))?;
+        Ok((draft, definition))
     }
 
     fn change(&self, metadata: &Metadata) -> Result<Vec<Update>> {

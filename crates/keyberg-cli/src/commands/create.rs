@@ -1,0 +1,51 @@
+use clap::Args;
+use keyberg::{CreateOptions, Input};
+
+use crate::failure::Result;
+use crate::flags::{KeyFlags, List, ReadFlags, TableFlags};
+use crate::session::Session;
+
+/// Create an empty table from a list of columns, or with those of a file
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    keyberg create sales.orders \"id long not null, ts timestamptz, amount decimal(18,2) comment 'net'\" --key id\n  \
+    keyberg create sales.returns --like returns.csv --key id --partition-by 'month(ts)'")]
+pub struct Create {
+    table: String,
+    /// Each as NAME TYPE [not null] [comment 'TEXT']; with --like, those not to be inferred
+    #[arg(required_unless_present = "like")]
+    columns: Vec<List<keyberg::ColumnInfo>>,
+    /// Take the columns from this file, or from table:NAME
+    #[arg(long, value_name = "FILE")]
+    like: Vec<String>,
+    /// Leave an existing table as it is
+    #[arg(long)]
+    if_not_exists: bool,
+    #[command(flatten)]
+    key: KeyFlags,
+    #[command(flatten)]
+    layout: TableFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+impl Create {
+    pub fn run(self, session: &Session) -> Result {
+        let options = CreateOptions {
+            columns: self.columns.into_iter().flat_map(|list| list.0).collect(),
+            key: self.key.options(),
+            table: self.layout.options(),
+            read: self.read.options(),
+            if_not_exists: self.if_not_exists,
+        };
+        let table = session.table(&self.table)?;
+        let job = if self.like.is_empty() {
+            table.create(options)
+        } else {
+            table.create_like(Input::parse(&self.like), options)
+        };
+        session.show(&job.wait()?, |done| {
+            format!("{}: {}", done.table, if done.changed { "created" } else { "exists already" })
+        })
+    }
+}

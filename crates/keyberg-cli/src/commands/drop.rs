@@ -1,0 +1,26 @@
+use clap::Args;
+
+use crate::failure::Result;
+use crate::output::count;
+use crate::session::Session;
+
+/// Remove a table from the catalog, keeping its files unless told otherwise
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg drop scratch.orders --purge")]
+pub struct DropTable {
+    table: String,
+    /// Also delete its data, metadata and index, for good
+    #[arg(long)]
+    purge: bool,
+}
+
+impl DropTable {
+    pub fn run(self, session: &Session) -> Result {
+        let table = session.table(&self.table)?;
+        let done = if self.purge { table.purge() } else { table.drop_table() }.wait()?;
+        session.show(&done, |done| match &done.metadata_location {
+            Some(location) => format!("{}: dropped; its files remain, and `register` takes {location}", done.table),
+            None => format!("{}: dropped; {} deleted", done.table, count(done.files_deleted, "file")),
+        })
+    }
+}

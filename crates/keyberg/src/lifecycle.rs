@@ -1,0 +1,196 @@
+//! `create`, `register` and `drop`: a table enters the catalog, and leaves it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keyberg_input::ReadOptions;
+use keyberg_lookup::index::{self, is_segment_file};
+use keyberg_table::catalog::Version;
+use keyberg_table::manifest::{read_manifest, read_manifest_list};
+use keyberg_table::metadata::Metadata;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::definition::{Keyed, SOURCE};
+use crate::pipeline::Preparation;
+use crate::schema::Draft;
+use crate::{ColumnInfo, Error, ErrorKind, Input, Job, KeyOptions, Merge, Result, Table, TableOptions, WriteOptions};
+
+/// A table to create.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CreateOptions {
+    /// Its columns, apart from those that keyberg fills. With [`Table::create_like`], those not to be inferred.
+    pub columns: Vec<ColumnInfo>,
+    /// Its key definition. Without one, the first write with a key gives it one.
+    #[serde(flatten)]
+    pub key: KeyOptions,
+    /// Its layout and properties.
+    #[serde(flatten)]
+    pub table: TableOptions,
+    /// How [`Table::create_like`] reads its input.
+    #[serde(flatten)]
+    pub read: ReadOptions,
+    /// Leaves an existing table as it is, rather than failing.
+    pub if_not_exists: bool,
+}
+
+/// A table after a change to its metadata alone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct TableChange {
+    /// Its name.
+    pub table: String,
+    /// Its current metadata file.
+    pub metadata_location: String,
+    /// False if it already was as asked.
+    pub changed: bool,
+}
+
+impl TableChange {
+    pub(crate) fn new(table: &Table, version: &Version, changed: bool) -> Self {
+        Self { table: table.name().to_string(), metadata_location: version.metadata_location.clone(), changed }
+    }
+}
+
+/// A table that has left the catalog.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Dropped {
+    /// Its name.
+    pub table: String,
+    /// The file that [`Table::register`] brings it back from; none if it was purged or could not be read.
+    pub metadata_location: Option<String>,
+    /// The files that a purge deleted.
+    pub files_deleted: u64,
+}
+
+impl Table {
+    /// Creates the table, empty, with the stated columns.
+    pub fn create(&self, options: CreateOptions) -> Job<TableChange> {
+        self.job(move |table, _| table.enter(options.if_not_exists, || options.declared()))
+    }
+
+    /// Creates the table, empty, with the columns that a first write of `input` would give it.
+    pub fn create_like(&self, input: impl Into<Input>, options: CreateOptions) -> Job<TableChange> {
+        let input = input.into();
+        self.job(move |table, _| table.enter(options.if_not_exists, || options.inferred(table, input)))
+    }
+
+    fn enter(&self, may_exist: bool, metadata: impl FnOnce() -> Result<Metadata>) -> Result<TableChange> {
+        if self.load_if_exists()?.is_none() {
+            let staged = self.warehouse.catalog.stage(self.name(), metadata()?)?;
+            Keyed::of(&staged.metadata)?;
+            if let Some(version) = self.settle(self.target(&staged, true).commit_updates(&[])?) {
+                return Ok(TableChange::new(self, &version, true));
+            }
+        }
+        match may_exist {
+            true => Ok(TableChange::new(self, &self.load()?, false)),
+            false => Err(Error::input(format!("table {} exists already; `alter` changes it", self.name()))),
+        }
+    }
+
+    /// Enters an existing table in the catalog, by its current metadata file.
+    pub fn register(&self, metadata_location: impl Into<String>) -> Job<TableChange> {
+        let location = metadata_location.into();
+        self.job(move |table, _| {
+            if !location.contains(".json") {
+                return Err(Error::input(format!(
+                    "{location} is not a metadata file; name the newest *.metadata.json"
+                )));
+            }
+            Ok(TableChange::new(table, &table.warehouse.catalog.register(table.name(), &location)?, true))
+        })
+    }
+
+    /// Removes the table from the catalog, and keeps its files.
+    pub fn drop_table(&self) -> Job<Dropped> {
+        self.job(|table, _| {
+            let metadata_location = match table.load() {
+                Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported) => None,
+                loaded => Some(loaded?.metadata_location),
+            };
+            table.warehouse.catalog.drop_table(table.name())?;
+            Ok(Dropped { table: table.name().to_string(), metadata_location, files_deleted: 0 })
+        })
+    }
+
+    /// Removes the table from the catalog, then deletes its index and the files that its metadata reaches.
+    pub fn purge(&self) -> Job<Dropped> {
+        self.job(|table, _| {
+            let version = table.load()?;
+            table.refuse_shared_files(&version.metadata)?;
+            let files = table.own_files(&version)?;
+            table.warehouse.catalog.drop_table(table.name())?;
+            version.storage.delete(&files).map_err(|error| error.context("the table is dropped, and files remain"))?;
+            Ok(Dropped { table: table.name().to_string(), metadata_location: None, files_deleted: files.len() as u64 })
+        })
+    }
+
+    fn refuse_shared_files(&self, metadata: &Metadata) -> Result<()> {
+        let refuse =
+            |why: String| Err(Error::input(format!("cannot purge {}: {why}; drop it without --purge", self.name())));
+        if !metadata.property_or("gc.enabled", true)? {
+            return refuse("gc.enabled is false, so its files may belong to another table".into());
+        }
+        let catalog = &self.warehouse.catalog;
+        let others: Vec<_> = catalog.list()?.into_iter().filter(|name| name != self.name()).collect();
+        // Tables that we may not read, or cannot, do not hold up the purge.
+        let uuid = |name: &_| Ok(catalog.load(name, None).ok().flatten().map(|other| other.metadata.uuid()));
+        let uuids = self.warehouse.storage.map_io(metadata.location(), &others, uuid)?;
+        match uuids.iter().position(|&uuid| uuid == Some(metadata.uuid())) {
+            Some(twin) => refuse(format!("the same table is registered as {}", others[twin])),
+            None => Ok(()),
+        }
+    }
+
+    fn own_files(&self, version: &Version) -> Result<Vec<String>> {
+        let (Version { metadata, storage, .. }, cache) = (version, &self.warehouse.cache);
+        let (mut files, mut manifests) = (BTreeSet::from([version.metadata_location.clone()]), BTreeMap::new());
+        files.extend(metadata.metadata_log().iter().map(|entry| entry.metadata_file.clone()));
+        files.extend(metadata.statistics_files().map(|(_, location)| location.to_owned()));
+        for snapshot in metadata.snapshots() {
+            files.insert(snapshot.details()?.manifest_list.clone());
+            let listed = read_manifest_list(storage, cache, snapshot)?;
+            manifests.extend(listed.into_iter().map(|info| (info.manifest_path.clone(), info)));
+        }
+        for (location, info) in manifests {
+            files.extend(
+                read_manifest(storage, cache, metadata, &info)?.files.iter().map(|file| file.file_path.clone()),
+            );
+            files.insert(location);
+        }
+        let index = storage.list(&index::folder(metadata))?.into_iter().map(|object| object.location);
+        Ok(files.into_iter().chain(index.filter(|location| is_segment_file(location))).collect())
+    }
+}
+
+impl CreateOptions {
+    fn is_keyed(&self) -> bool {
+        self.key != KeyOptions::default()
+    }
+
+    fn declared(&self) -> Result<Metadata> {
+        if self.columns.is_empty() {
+            return Err(Error::input("a table needs columns; list them, or name a file with --like"));
+        }
+        let mut draft = Draft::default();
+        self.columns.iter().try_for_each(|column| draft.add(column.field()?).map(drop))?;
+        if self.key.order_by.iter().flatten().any(|order| order.starts_with(&format!("{SOURCE}("))) {
+            draft.ensure(SOURCE, iceberg::spec::PrimitiveType::String.into())?;
+        }
+        let definition = self.is_keyed().then(|| self.key.define(&mut draft, Uuid::new_v4())).transpose()?;
+        self.table.new_table(&draft, definition.as_ref())
+    }
+
+    fn inferred(&self, table: &Table, input: Input) -> Result<Metadata> {
+        let types = self.columns.iter().map(|column| (column.name.clone(), column.kind.clone())).collect();
+        let options = &WriteOptions { key: self.key.clone(), types, ..WriteOptions::default() };
+        let sources = &input.open(&table.warehouse, &self.read)?;
+        let preparation = Preparation { table, sources, options, form: &Merge::default(), salt: Uuid::new_v4() };
+        let (mut draft, definition) = preparation.first_columns(self.is_keyed())?;
+        for column in &self.columns {
+            let id = draft.find(&column.name, "column")?.id;
+            draft.edit(id, |field| (field.required, field.doc) = (column.required, column.comment.clone()));
+        }
+        self.table.new_table(&draft, definition.as_ref())
+    }
+}
