@@ -1,6 +1,7 @@
 //! Order values squeezed into 64 bits.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
 use crate::column::{Values, View, comparable_bits};
@@ -46,6 +47,16 @@ pub fn rank(column: &ArrayRef, highest_wins: bool) -> Result<Vec<u64>> {
 pub fn rank_is_exact(data_type: &DataType, code: u64) -> bool {
     let is_number = data_type.is_primitive() || *data_type == DataType::Boolean;
     code == 0 || (is_number && code != 1 && code != u64::MAX)
+}
+
+/// The integers, dates or timestamps that have these codes, unless the type is another or a code is not exact.
+pub fn unrank(codes: &[u64], data_type: &DataType, highest_wins: bool) -> Option<ArrayRef> {
+    use DataType::{Date32, Int32, Int64, Timestamp};
+    let is_known = matches!(data_type, Int32 | Int64 | Date32 | Timestamp(..))
+        && codes.iter().all(|&code| rank_is_exact(data_type, code));
+    let flip = if highest_wins { SIGN } else { !SIGN };
+    let values = codes.iter().map(|&code| (code != 0).then_some((code ^ flip) as i64));
+    is_known.then(|| cast(&values.collect::<Int64Array>(), data_type).ok()).flatten()
 }
 
 fn of_integer(value: i64) -> u64 {

@@ -101,6 +101,14 @@ impl Table {
         self.job(|table, _| table.open_scan(options, true))
     }
 
+    /// The table now, at a snapshot, tag or branch, or at a time. It blocks, and is for keyberg's other crates.
+    #[doc(hidden)]
+    pub fn view_at(&self, snapshot: Option<&str>, as_of: Option<&str>) -> Result<View> {
+        let version = self.load()?;
+        let snapshot = choose_snapshot(&version.metadata, snapshot, as_of)?;
+        View::at(version.metadata.clone(), snapshot, &version.storage, &self.warehouse.cache)
+    }
+
     pub(crate) fn open_scan(&self, options: ScanOptions, with_hashes: bool) -> Result<Rows> {
         let version = self.load()?;
         let metadata = &version.metadata;

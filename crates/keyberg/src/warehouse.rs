@@ -62,6 +62,16 @@ impl Warehouse {
         self.job(|warehouse, _| warehouse.catalog.list())
     }
 
+    /// The memory that one call may use.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// The number of threads that one call may keep busy.
+    pub fn threads(&self) -> usize {
+        self.pool.as_ref().map_or_else(rayon::current_num_threads, |pool| pool.current_num_threads())
+    }
+
     /// Work to be done on this warehouse's threads.
     pub fn job<T: Send + 'static>(&self, work: impl FnOnce(&Self, &Control) -> Result<T> + Send + 'static) -> Job<T> {
         let warehouse = self.clone();

@@ -10,13 +10,13 @@ mod standardize;
 
 use std::fmt;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, StringArray, StringBuilder};
 use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cast::uuid_text;
 use self::standardize::Standardizer;
-use crate::cells::{BoxedCells, Frame, Literal};
+use crate::cells::{BoxedCells, Frame, Literal, for_each_block};
 use crate::column::View;
 use crate::names::named;
 use crate::{Column, Normalize, Result};
@@ -115,6 +115,18 @@ impl TextRecipe {
         let cells = joined(views, self.separator.as_bytes(), &standardizer.null_text());
         digest::digest_rows(self, &cells, special_rows, rows)
     }
+}
+
+/// Spark's `cast(column AS string)`. Bytes that are not UTF-8 become the replacement character.
+pub fn to_text(column: &Column) -> Result<StringArray> {
+    let rows = column.values.len();
+    let cells = joined([View::new(&column.values, column.is_uuid, rows)?], b"", b"");
+    let (mut text, mut is_valid) = (StringBuilder::new(), (0..rows).map(|row| column.values.is_valid(row)));
+    for_each_block(&cells, rows, |block| {
+        let values = block.rows().zip(&mut is_valid);
+        text.extend(values.map(|(bytes, is_valid)| is_valid.then(|| String::from_utf8_lossy(bytes))));
+    });
+    Ok(text.finish())
 }
 
 /// The columns' text with `separator` between them.

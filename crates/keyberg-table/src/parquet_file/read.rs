@@ -120,20 +120,35 @@ impl ParquetFile {
     pub fn statistics(&self, group: &RowGroup, field: &NestedField) -> (Option<(Scalar, Scalar)>, Option<u64>) {
         let range = |chunk: &ColumnChunkMetaData| {
             let statistics = chunk.statistics().filter(|statistics| !statistics.is_min_max_deprecated())?;
-            // An imported file may keep its times in another unit than the table.
-            let stored =
-                self.footer.schema().field(self.matcher.find(self.footer.schema().fields(), field)?).data_type();
-            let wanted = iceberg::arrow::type_to_arrow_type(&field.field_type).ok()?;
-            let comparable = match (stored, &wanted) {
-                (DataType::Timestamp(a, _), DataType::Timestamp(b, _)) => {
-                    a == b && chunk.column_type() == Physical::INT64
-                }
-                _ => *stored == wanted,
-            };
-            range_of(statistics, field.field_type.as_primitive_type().filter(|_| comparable)?)
+            range_of(statistics, field.field_type.as_primitive_type().filter(|_| self.is_as_declared(chunk, field))?)
         };
         let chunk = self.chunk(group, field);
         (chunk.and_then(range), chunk.and_then(|chunk| chunk.statistics()?.null_count_opt()))
+    }
+
+    /// The column may have been widened since, and an imported file may keep its times in another unit.
+    fn is_as_declared(&self, chunk: &ColumnChunkMetaData, field: &NestedField) -> bool {
+        let fields = self.footer.schema().fields();
+        let stored = self.matcher.find(fields, field).map(|root| fields[root].data_type());
+        match (stored, iceberg::arrow::type_to_arrow_type(&field.field_type).ok()) {
+            (Some(DataType::Timestamp(a, _)), Some(DataType::Timestamp(b, _))) => {
+                *a == b && chunk.column_type() == Physical::INT64
+            }
+            (stored, wanted) => stored.is_some() && stored == wanted.as_ref(),
+        }
+    }
+
+    /// Whether a column's bloom filter says that a row group has none of these values.
+    pub fn bloom_excludes(&self, group: &RowGroup, field: &NestedField, values: &[Scalar]) -> Result<bool> {
+        use iceberg::spec::PrimitiveType as T;
+        // Parquet hashes the other types as Iceberg serialises them.
+        let is_plain = |kind: &&T| !matches!(kind, T::Boolean | T::Float | T::Double | T::Decimal { .. });
+        let is_usable = self.chunk(group, field).is_some_and(|chunk| self.is_as_declared(chunk, field));
+        let Some(kind) = field.field_type.as_primitive_type().filter(is_plain).filter(|_| is_usable) else {
+            return Ok(false);
+        };
+        let bloom = self.bloom_filter(group, field)?;
+        Ok(bloom.is_some_and(|bloom| !values.iter().any(|value| bloom.check(value.to_bytes(kind).as_slice()))))
     }
 
     /// A column's bloom filter in a row group, if it has one.

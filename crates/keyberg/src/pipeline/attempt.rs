@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use arrow::buffer::BooleanBuffer;
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, KeySlice, Locator, Pruning, Search};
-use keyberg_table::{FileChanges, Staging, TableWriter, try_each_bounded};
+use keyberg_table::{FileChanges, Staging, TableWriter, View, try_each_bounded};
 
 use super::locate::{Located, healed_index, probe};
 use super::plan::Decided;
@@ -35,6 +35,14 @@ pub(super) struct Proposal {
     pub index: Index,
 }
 
+impl Proposal {
+    pub fn add(&mut self, written: Written) {
+        self.changes.added.extend(written.files);
+        self.index_files = written.index;
+        self.warnings.extend(written.warning);
+    }
+}
+
 pub(super) struct Attempt<'a> {
     pub context: Context<'a>,
     pub policy: &'a dyn Policy,
@@ -61,7 +69,7 @@ impl Attempt<'_> {
         let ((taken, kept), written) = output.write(|writer| {
             let decided = self.decide(Some(writer), &mut proposal)?;
             proposal.counts = decided.counts;
-            let copies = !decided.deleted.is_empty() && self.is_copy_on_write()?;
+            let copies = !decided.deleted.is_empty() && is_copy_on_write(view, "write.merge.mode")?;
             let is_plain = !decided.has_built_rows && !copies;
             let kept = self
                 .leftovers
@@ -78,19 +86,9 @@ impl Attempt<'_> {
         })?;
         let written = kept.map_or(written, |(.., kept)| kept);
         self.leftovers.written = taken.map(|taken| (taken, spec, written.clone()));
-        proposal.changes.added.extend(written.files);
-        proposal.index_files = written.index;
-        proposal.warnings.extend(written.warning);
+        proposal.add(written);
         self.watch.lap(|phases| &mut phases.write);
         Ok(proposal)
-    }
-
-    fn is_copy_on_write(&self) -> Result<bool> {
-        match self.context.view.metadata().property_or("write.merge.mode", "copy-on-write".to_owned())?.as_str() {
-            "copy-on-write" => Ok(true),
-            "merge-on-read" => Ok(false),
-            other => Err(Error::input(format!("write.merge.mode must be merge-on-read or copy-on-write, not {other}"))),
-        }
     }
 
     fn slices(&self) -> Vec<KeySlice> {
@@ -120,8 +118,9 @@ impl Attempt<'_> {
         if let Some((_, is_new)) = &found {
             files.retain(|&file| is_new[file as usize]);
         }
+        let (rows, healed) = (context.incoming.entries.len(), if writer.is_some() { &files[..] } else { &[] });
         let index =
-            healed_index(context, if writer.is_some() { &files } else { &[] }, self.budget, &mut proposal.warnings)?;
+            healed_index(view, context.keyed, rows, context.control, healed, self.budget, &mut proposal.warnings)?;
         let known = OnceLock::new();
         let (probe, needs_values, budget) =
             (&|| probe(context, &known), policy.needs_stored_values(), self.budget.entries());
@@ -156,8 +155,22 @@ impl Attempt<'_> {
     }
 }
 
+/// What a property such as `write.merge.mode` says.
+pub(super) fn is_copy_on_write(view: &View, mode: &str) -> Result<bool> {
+    match view.metadata().property_or(mode, "copy-on-write".to_owned())?.as_str() {
+        "copy-on-write" => Ok(true),
+        "merge-on-read" => Ok(false),
+        other => Err(Error::input(format!("{mode} must be merge-on-read or copy-on-write, not {other}"))),
+    }
+}
+
 /// Deletes rows by writing delete files, or by copying the rows that stay.
-fn delete(output: Output<'_>, writer: &TableWriter<'_>, decided: &Decided, copies: bool) -> Result<FileChanges> {
+pub(super) fn delete(
+    output: Output<'_>,
+    writer: &TableWriter<'_>,
+    decided: &Decided,
+    copies: bool,
+) -> Result<FileChanges> {
     if !copies {
         return output.view.delete_rows(output.staging, &decided.deleted);
     }

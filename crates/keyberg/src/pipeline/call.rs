@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use keyberg_input::{BadRows, Rejected};
 use keyberg_table::catalog::Version;
-use keyberg_table::manifest::Content;
 use keyberg_table::storage::Storage;
-use keyberg_table::{NewSnapshot, Staging, View};
+use keyberg_table::{Staging, View};
 use uuid::Uuid;
 
 use super::attempt::{Attempt, Leftovers, Proposal};
+use super::commit::Commit;
 use super::conform::Conformer;
 use super::incoming::Keying;
 use super::prepare::{Preparation, Prepared};
@@ -20,7 +20,7 @@ use crate::definition::{Keyed, State};
 use crate::input::OpenSource;
 use crate::report::Stopwatch;
 use crate::retry::Retry;
-use crate::{Control, Error, Input, Report, Result, Table, WriteOptions, upkeep};
+use crate::{Control, Error, Input, Report, Result, Table, WriteOptions};
 
 /// The batch as it was read for one shape of the table.
 struct Batch {
@@ -120,7 +120,8 @@ impl Call<'_> {
             write_rejects(path, self.rejected_earlier.iter().chain(batch.incoming.rejected()))?;
         }
         self.batch = Some(batch);
-        self.note(&proposal);
+        proposal.note(&mut self.report);
+        self.report.counts.rejected += self.rejected_earlier.len() as u64;
         let has_won = self.options.dry_run || self.commit(&prepared, &view, &staging, state, proposal)?;
         Ok((!has_won).then(|| prepared.version.clone()))
     }
@@ -180,20 +181,6 @@ impl Call<'_> {
         Ok(Batch { keyed, entry_columns, incoming })
     }
 
-    fn note(&mut self, proposal: &Proposal) {
-        let (report, added) = (&mut self.report, &proposal.changes.added);
-        report.counts = proposal.counts;
-        report.counts.rejected += self.rejected_earlier.len() as u64;
-        report.data_files_added = added.iter().filter(|file| file.content == Content::Data).count() as u64;
-        report.delete_files_added = added.len() as u64 - report.data_files_added;
-        report.files_removed = proposal.changes.removed.len() as u64;
-        report.warnings.clone_from(&proposal.warnings);
-        // Later attempts look only at what changed.
-        if report.attempts == 1 {
-            report.pruning = proposal.pruning.clone();
-        }
-    }
-
     /// Says whether the write is done, rather than beaten by another writer.
     fn commit(
         &mut self,
@@ -205,35 +192,17 @@ impl Call<'_> {
     ) -> Result<bool> {
         self.control.step("committing", 0, None)?;
         state.batches.extend(self.options.batch_id.iter().map(|id| (id.writer.clone(), id.number)));
-        let (target, mut updates) = (self.table.target(&prepared.version, prepared.is_new), prepared.updates.clone());
-        let has_snapshot = !proposal.changes.is_empty() || state != prepared.state;
-        let committed = if has_snapshot {
-            let mut summary = proposal.counts.summary(self.form.name());
-            updates.extend(state.record(view.metadata(), staging.snapshot_id(), &mut summary)?);
-            let snapshot =
-                NewSnapshot { files: proposal.changes, is_upkeep: false, summary, attachments: proposal.index_files };
-            self.table.settle(staging.commit(target, view, &updates, &snapshot)?)
-        } else if prepared.is_new || !updates.is_empty() {
-            self.table.settle(target.commit_updates(&updates)?)
-        } else {
-            Some(prepared.version.clone())
+        let commit = Commit {
+            table: self.table,
+            version: &prepared.version,
+            is_new: prepared.is_new,
+            updates: prepared.updates.clone(),
+            keyed: Some((&prepared.keyed, &state)),
+            has_new_state: state != prepared.state,
+            view,
+            staging,
         };
-        self.watch.lap(|phases| &mut phases.commit);
-        let Some(version) = committed else { return Ok(false) };
-        (self.report.created, self.report.snapshot_id) = (prepared.is_new, has_snapshot.then(|| staging.snapshot_id()));
-        (self.batch, self.leftovers) = Default::default();
-        let done = upkeep::Done {
-            version: &version,
-            before: view,
-            keyed: &prepared.keyed,
-            index: &proposal.index,
-            report: &self.report,
-        };
-        if let Err(error) = upkeep::after_write(self.table, &done) {
-            self.report.warnings.push(format!("the write is committed, and upkeep after it failed: {error}"));
-        }
-        self.watch.lap(|phases| &mut phases.upkeep);
-        Ok(true)
+        commit.run(proposal, &mut self.report, &mut self.watch, || (self.batch, self.leftovers) = Default::default())
     }
 }
 

@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayRef, NullArray, RecordBatch, RecordBatchIterator};
-use arrow::compute::{concat, interleave, take};
+use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchIterator};
 use arrow::error::ArrowError;
 use keyberg_input::{Part, ReadOptions, Rejected, Source};
 use keyberg_lookup::{Entry, Sorter};
@@ -14,6 +13,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::conform::{Conformer, Marks};
+use super::shelf::gather;
 use crate::input::{OpenSource, unreadable};
 use crate::settings::Budget;
 use crate::{Control, Counts, Result};
@@ -159,38 +159,11 @@ impl Incoming {
 
     /// The rows at these addresses, in the order given, with the table's columns at `positions` filled.
     pub fn gather(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
-        let mut picks: Vec<Vec<u32>> = vec![Vec::new(); self.chunks.len()];
-        let place = |row: &RowAt| {
-            let picked = &mut picks[row.file() as usize];
-            picked.push(row.position());
-            (row.file() as usize, picked.len() - 1)
-        };
-        let mut order: Vec<(usize, usize)> = rows.iter().map(place).collect();
-        let (numbers, picks): (Vec<usize>, Vec<Vec<u32>>) =
-            picks.into_iter().enumerate().filter(|(_, picked)| !picked.is_empty()).unzip();
-        let pick = |(&number, picked): (&usize, Vec<u32>)| -> Result<Vec<ArrayRef>> {
-            let (chunk, picked) =
-                (self.chunk(number as u32, Some(positions))?, arrow::array::UInt32Array::from(picked));
-            positions.par_iter().map(|&at| Ok(take(chunk.column(at), &picked, None)?)).collect()
-        };
-        let picked = numbers.par_iter().zip(picks).map(pick).collect::<Result<Vec<_>>>()?;
-        let is_in_order = order.is_sorted();
-        order.iter_mut().for_each(|(chunk, _)| *chunk = numbers.partition_point(|number| number < chunk));
-        let column = |column: usize| -> Result<ArrayRef> {
-            let pieces: Vec<&dyn Array> = picked.iter().map(|arrays| arrays[column].as_ref()).collect();
-            Ok(match picked.as_slice() {
-                [] => arrow::array::new_empty_array(self.columns.arrow().field(positions[column]).data_type()),
-                [only] => only[column].clone(),
-                _ if is_in_order => concat(&pieces)?,
-                _ => interleave(&pieces, &order)?,
-            })
-        };
+        let type_of = |at| self.columns.arrow().field(at).data_type();
+        let gathered =
+            gather(rows, positions, self.chunks.len(), type_of, |number| self.chunk(number, Some(positions)))?;
         let mut arrays = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; self.columns.fields().len()];
-        for (&at, values) in
-            positions.iter().zip((0..positions.len()).into_par_iter().map(column).collect::<Result<Vec<_>>>()?)
-        {
-            arrays[at] = values;
-        }
+        positions.iter().zip(gathered).for_each(|(&at, values)| arrays[at] = values);
         self.columns.batch(arrays, rows.len())
     }
 

@@ -9,26 +9,30 @@ use keyberg_table::manifest::ContentFile;
 use keyberg_table::{RowAt, View};
 
 use super::Context;
-use crate::Result;
+use crate::definition::Keyed;
 use crate::settings::Budget;
+use crate::{Control, Result};
 
 /// The rows that a write indexes on behalf of others, at least. A larger batch pays for more.
 const HEALING_ROWS: u64 = 2 << 20;
 
 /// The table's index, after covering some of the files that it lacks. Trouble with it is only a warning.
 pub(super) fn healed_index(
-    context: Context<'_>,
+    view: &View,
+    keyed: &Keyed,
+    batch_rows: usize,
+    control: &Control,
     files: &[u32],
     budget: Budget,
     warnings: &mut Vec<String>,
 ) -> Result<Index> {
-    let (view, identity) = (context.view, &context.keyed.identity);
+    let identity = &keyed.identity;
     let index = Index::load(view, identity)?;
-    let groups = index.uncovered(view, files, HEALING_ROWS.max(4 * context.incoming.entries.len() as u64));
+    let groups = index.uncovered(view, files, HEALING_ROWS.max(4 * batch_rows as u64));
     let Some(first) = groups.first().filter(|_| index::is_enabled(view.metadata()).unwrap_or(false)) else {
         return Ok(index);
     };
-    context.control.step("indexing", 0, None)?;
+    control.step("indexing", 0, None)?;
     match Index::cover(view, identity, first, budget.entries()) {
         Ok(()) => Index::load(view, identity),
         Err(error) => {

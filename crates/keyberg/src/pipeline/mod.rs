@@ -4,15 +4,20 @@
 
 mod attempt;
 mod call;
+mod commit;
 mod conform;
+mod edit;
 mod incoming;
 mod locate;
 mod output;
 mod plan;
 mod policy;
 mod prepare;
+mod shelf;
+mod unique;
 
 pub(crate) use call::run;
+pub use edit::{Edit, EditKind};
 pub use incoming::Incoming;
 pub use keyberg_lookup::{Entry, KeyGroup, key_groups, par_key_groups};
 pub use keyberg_table::RowAt;
@@ -20,6 +25,7 @@ pub use output::{Output, Written};
 pub use plan::{Decision, Plan, RowSet};
 pub use policy::{Context, Form, Policy, Reading};
 pub(crate) use prepare::Preparation;
+pub use shelf::Shelf;
 
 pub use crate::get::locate as locate_keys;
 pub use crate::input::{OpenSource, unreadable};

@@ -2,7 +2,7 @@
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use keyberg_table::{RowAt, TableWriter};
+use keyberg_table::{RowAt, TableWriter, View};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
@@ -98,12 +98,17 @@ impl<'a> Plan<'a> {
             bits.append_n(rows, false);
             bits
         };
-        let (taken, deleted) =
-            (context.incoming.chunk_sizes().map(none_of).collect(), RowSet::new(context.view.files().len()));
-        Self {
-            writer,
-            gathered: Mutex::new(Gathered { taken, deleted, counts: context.incoming.counts(), has_built_rows: false }),
-        }
+        let mut plan = Self::without_batch(context.view, writer);
+        let gathered = plan.gathered.get_mut();
+        gathered.taken = context.incoming.chunk_sizes().map(none_of).collect();
+        gathered.counts = context.incoming.counts();
+        plan
+    }
+
+    /// A plan that adds only rows that its policy makes.
+    pub(super) fn without_batch(view: &View, writer: Option<&'a TableWriter<'a>>) -> Self {
+        let (deleted, counts) = (RowSet::new(view.files().len()), Counts::default());
+        Self { writer, gathered: Mutex::new(Gathered { taken: Vec::new(), deleted, counts, has_built_rows: false }) }
     }
 
     /// Records a decision.
