@@ -37,6 +37,7 @@ mod info;
 mod input;
 mod job;
 mod lifecycle;
+mod maintenance;
 mod merge;
 mod partition_filter;
 pub mod pipeline;
@@ -73,6 +74,10 @@ pub use keyberg_lookup::index::Health as IndexHealth;
 pub use keyberg_table::catalog::TableName;
 pub use keyberg_table::{Error, ErrorKind, Result, is_uuid};
 pub use lifecycle::{CreateOptions, Dropped, TableChange};
+pub use maintenance::{
+    CompactOptions, Compacted, ExpireOptions, Expired, Removed, RolledBack, SnapshotChoice, TagOptions, Tagged,
+    VacuumOptions, Vacuumed,
+};
 pub use merge::{Keep, Merge, Missing};
 pub use partition_filter::PartitionFilter;
 pub use report::{Counts, Phases, Report};

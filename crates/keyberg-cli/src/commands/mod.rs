@@ -4,14 +4,20 @@ mod alter;
 mod create;
 mod dedup;
 mod drop;
+mod compact;
+mod dedup;
+mod expire;
 mod get;
 mod history;
 mod info;
 mod merge;
 mod register;
 mod reindex;
+mod rollback;
 mod scan;
 mod tables;
+mod tag;
+mod vacuum;
 
 use clap::Subcommand;
 
@@ -32,6 +38,11 @@ pub enum Command {
     Info(info::Info),
     History(history::History),
     Reindex(reindex::Reindex),
+    Compact(compact::Compact),
+    Expire(expire::Expire),
+    Vacuum(vacuum::Vacuum),
+    Rollback(rollback::Rollback),
+    Tag(tag::Tag),
 }
 
 impl Command {
@@ -49,6 +60,11 @@ impl Command {
             Self::Info(command) => command.run(session),
             Self::History(command) => command.run(session),
             Self::Reindex(command) => command.run(session),
+            Self::Compact(command) => command.run(session),
+            Self::Expire(command) => command.run(session),
+            Self::Vacuum(command) => command.run(session),
+            Self::Rollback(command) => command.run(session),
+            Self::Tag(command) => command.run(session),
         }
     }
 }

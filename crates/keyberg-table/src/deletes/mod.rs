@@ -70,12 +70,21 @@ impl View {
             Ok((data.file.as_ref(), self.deleted_positions(data, folded.into_iter())? | positions))
         });
         let lists = lists.collect::<Result<Vec<_>>>()?;
-        changes.added = match (lists.is_empty(), uses_vectors) {
-            (true, _) => Vec::new(),
-            (_, true) => vector::write(self.metadata(), staging, &lists)?,
-            (_, false) => positions::write(self, staging, &lists)?,
-        };
+        changes.added = self.write_deletes(staging, &lists)?;
         Ok(changes)
+    }
+
+    /// Writes delete files for these positions of data files, which need not be part of the table yet.
+    pub fn write_deletes(
+        &self,
+        staging: &Staging,
+        lists: &[(&ContentFile, RoaringBitmap)],
+    ) -> Result<Vec<ContentFile>> {
+        match (lists.is_empty(), self.metadata().format_version() >= 3) {
+            (true, _) => Ok(Vec::new()),
+            (_, true) => vector::write(self.metadata(), staging, lists),
+            (_, false) => positions::write(self, staging, lists),
+        }
     }
 
     /// The delete files that apply to no data file once those in `gone` have left.

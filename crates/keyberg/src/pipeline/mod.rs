@@ -21,7 +21,7 @@ pub use edit::{Edit, EditKind};
 pub use incoming::Incoming;
 pub use keyberg_lookup::{Entry, KeyGroup, key_groups, par_key_groups};
 pub use keyberg_table::RowAt;
-pub use output::{Output, Written};
+pub use output::{Output, Trace, Written, with_labels};
 pub use plan::{Decision, Plan, RowSet};
 pub use policy::{Context, Form, Policy, Reading};
 pub(crate) use prepare::Preparation;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray, UInt64Array, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use keyberg_lookup::STAMP;
 use keyberg_lookup::index::{self, SegmentBuilder};
 use keyberg_table::manifest::ContentFile;
@@ -41,7 +42,19 @@ pub struct Output<'a> {
     pub now: i64,
 }
 
+/// Learns that the rows with these labels follow one another from a place in [`Written::files`].
+pub type Trace<'a> = &'a (dyn Fn(&[u64], RowAt) -> Result<()> + Sync);
+
+/// Rows for [`Output::write_traced`], each with a number of the caller's that is not stored.
+pub fn with_labels(rows: &RecordBatch, labels: UInt64Array) -> Result<RecordBatch> {
+    let label = Arc::new(Field::new("label", DataType::UInt64, false));
+    let fields: Vec<_> = rows.schema_ref().fields().iter().cloned().chain([label]).collect();
+    let arrays = rows.columns().iter().cloned().chain([Arc::new(labels) as ArrayRef]);
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays.collect())?)
+}
+
 struct Hook<'a> {
+    trace: Option<Trace<'a>>,
     output: Output<'a>,
     columns: Columns,
     segment: Option<SegmentBuilder<'a>>,
@@ -52,9 +65,19 @@ struct Hook<'a> {
 impl Output<'_> {
     /// Runs `work` with a writer, and returns what it wrote.
     pub fn write<T>(self, work: impl FnOnce(&TableWriter<'_>) -> Result<T>) -> Result<(T, Written)> {
+        self.write_traced(None, work)
+    }
+
+    /// The same, telling `trace` where rows end up. With a trace, every batch must come from [`with_labels`].
+    pub fn write_traced<T>(
+        self,
+        trace: Option<Trace<'_>>,
+        work: impl FnOnce(&TableWriter<'_>) -> Result<T>,
+    ) -> Result<(T, Written)> {
         let metadata = self.view.metadata();
         let indexed = if index::is_enabled(metadata)? { self.keyed } else { None };
         let hook = Hook {
+            trace,
             output: self,
             columns: self.keyed.map_or_else(|| Columns::stored(metadata), |keyed| Ok(keyed.columns().clone()))?,
             segment: indexed.map(|keyed| SegmentBuilder::new(self.view, &keyed.identity, self.budget.entries())),
@@ -90,8 +113,8 @@ impl Output<'_> {
     }
 }
 
-impl RowHook for Hook<'_> {
-    fn complete(&self, rows: RecordBatch) -> Result<RecordBatch> {
+impl Hook<'_> {
+    fn fill(&self, rows: RecordBatch) -> Result<RecordBatch> {
         let (keyed, count) = (self.output.keyed, rows.num_rows());
         if let Some(hash) = keyed.and_then(|keyed| keyed.identity.key_hash.as_ref())
             && !rows.column(hash.position).data_type().is_null()
@@ -123,8 +146,22 @@ impl RowHook for Hook<'_> {
         }
         self.columns.batch(arrays, count)
     }
+}
+
+impl RowHook for Hook<'_> {
+    fn complete(&self, mut rows: RecordBatch) -> Result<RecordBatch> {
+        if self.trace.is_none() {
+            return self.fill(rows);
+        }
+        let labels = rows.remove_column(self.columns.fields().len());
+        with_labels(&self.fill(rows)?, labels.as_primitive().clone())
+    }
 
     fn placed(&self, rows: &[RecordBatch], first: RowAt) -> Result<()> {
+        if let Some(trace) = self.trace {
+            let labels = rows.iter().map(|rows| rows.column(self.columns.fields().len()).as_primitive::<UInt64Type>());
+            trace(&labels.map(|labels| &labels.values()[..]).collect::<Vec<_>>().concat(), first)?;
+        }
         self.segment.as_ref().map_or(Ok(()), |segment| segment.add(rows, first))
     }
 

@@ -1,0 +1,26 @@
+//! Looking after a table, keyed or not. See spec/maintenance.md.
+
+mod compact;
+mod expire;
+mod moves;
+mod reach;
+mod retention;
+mod rewrite;
+mod rollback;
+mod survey;
+mod tag;
+mod tiers;
+mod vacuum;
+
+pub(crate) use compact::has_many_manifests;
+pub use compact::{CompactOptions, Compacted};
+pub(crate) use expire::collect;
+pub use expire::{ExpireOptions, Expired};
+pub use reach::Removed;
+pub(crate) use reach::is_collectable;
+pub(crate) use retention::Retention;
+pub(crate) use rewrite::Copying;
+pub use rollback::{RolledBack, SnapshotChoice};
+pub use tag::{TagOptions, Tagged};
+pub(crate) use tiers::due_for_merging;
+pub use vacuum::{VacuumOptions, Vacuumed};

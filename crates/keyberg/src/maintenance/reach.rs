@@ -1,0 +1,122 @@
+//! The files that snapshots can reach, and deleting those that none can.
+
+use foldhash::{HashMap, HashSet};
+use keyberg_table::Cache;
+use keyberg_table::manifest::{Content, ContentFile, ManifestInfo, read_manifest, read_manifest_list};
+use keyberg_table::metadata::{Metadata, Snapshot};
+use keyberg_table::storage::{Storage, canonical};
+use serde::Serialize;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Manifests and lists are read this many at a time, so that memory follows the files and not their mentions.
+const AT_ONCE: usize = 64;
+
+/// Files that were deleted, or would be in a dry run.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Removed {
+    /// Their locations, in order.
+    pub files: Vec<String>,
+    /// Their size. For `expire`, that of the data files, delete files and manifests.
+    pub bytes: u64,
+}
+
+impl Removed {
+    pub(super) fn new(files: impl Iterator<Item = (String, u64)>) -> Self {
+        let (mut files, sizes): (Vec<_>, Vec<u64>) = files.unzip();
+        files.sort_unstable();
+        Self { files, bytes: sizes.iter().sum() }
+    }
+
+    pub(super) fn delete(&self, storage: &Storage) -> Result<()> {
+        let Some(first) = self.files.first() else { return Ok(()) };
+        storage.map_io(first, &self.files.chunks(250).collect::<Vec<_>>(), |files| storage.delete(files)).map(drop)
+    }
+}
+
+/// Refuses a table whose files may belong to others.
+pub(super) fn check_collectable(metadata: &Metadata) -> Result<()> {
+    match is_collectable(metadata)? {
+        true => Ok(()),
+        false => Err(Error::input(
+            "the table has gc.enabled=false, so other tables may share its files and none is deleted; \
+             if that is not so, `alter --property gc.enabled=true`",
+        )),
+    }
+}
+
+pub(crate) fn is_collectable(metadata: &Metadata) -> Result<bool> {
+    metadata.property_or("gc.enabled", true)
+}
+
+/// What to make of a manifest or list that is not there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfMissing {
+    Fail,
+    Skip,
+}
+
+/// A set of files.
+pub(super) struct Reach<'a> {
+    storage: &'a Storage,
+    cache: &'a Cache,
+    /// By canonical location, each as it is spelled and with its size.
+    pub files: HashMap<String, (String, u64)>,
+    /// The data files among them, with just what the key index knows them by.
+    pub data: Vec<ContentFile>,
+    opened: HashSet<String>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(storage: &'a Storage, cache: &'a Cache) -> Self {
+        Self { storage, cache, files: HashMap::default(), data: Vec::new(), opened: HashSet::default() }
+    }
+
+    /// Returns whether the file is new to the set.
+    pub fn add(&mut self, location: &str, size: u64) -> bool {
+        self.files.insert(canonical(location), (location.to_owned(), size)).is_none()
+    }
+
+    /// Adds the lists, manifests, statistics and live files of snapshots.
+    pub fn add_snapshots(&mut self, metadata: &Metadata, snapshots: &[&Snapshot], missing: IfMissing) -> Result<()> {
+        let (storage, cache) = (self.storage, self.cache);
+        for snapshots in snapshots.chunks(AT_ONCE) {
+            let read = |snapshot: &&Snapshot| missing.apply(read_manifest_list(storage, cache, snapshot));
+            let lists = storage.map_io(metadata.location(), snapshots, read)?;
+            let mut manifests: Vec<ManifestInfo> = lists.into_iter().flatten().flatten().collect();
+            manifests.retain(|info| self.opened.insert(info.manifest_path.clone()));
+            manifests.chunks(AT_ONCE).try_for_each(|manifests| self.add_manifests(metadata, manifests, missing))?;
+            for snapshot in snapshots {
+                self.add(&snapshot.details()?.manifest_list, 0);
+            }
+        }
+        let ids: HashSet<i64> = snapshots.iter().map(|snapshot| snapshot.id()).collect();
+        metadata.statistics_files().filter(|(id, _)| ids.contains(id)).for_each(|(_, file)| _ = self.add(file, 0));
+        Ok(())
+    }
+
+    fn add_manifests(&mut self, metadata: &Metadata, infos: &[ManifestInfo], missing: IfMissing) -> Result<()> {
+        let read = |info: &ManifestInfo| missing.apply(read_manifest(self.storage, self.cache, metadata, info));
+        for manifest in self.storage.map_io(metadata.location(), infos, read)?.into_iter().flatten() {
+            self.add(&manifest.info.manifest_path, manifest.info.manifest_length as u64);
+            for file in manifest.files.iter() {
+                if self.add(&file.file_path, file.file_size_in_bytes) && file.content == Content::Data {
+                    let mut known = ContentFile::default();
+                    (known.file_path, known.file_size_in_bytes, known.record_count) =
+                        (file.file_path.clone(), file.file_size_in_bytes, file.record_count);
+                    self.data.push(known);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl IfMissing {
+    fn apply<T>(self, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(error) if self == Self::Skip && error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! `vacuum`: deletes the files in a table's folder that nothing refers to.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use foldhash::{HashMap, HashSet};
+use keyberg_lookup::index::{self, Index};
+use keyberg_table::View;
+use keyberg_table::catalog::Version;
+use keyberg_table::metadata::Metadata;
+use keyberg_table::storage::{Object, canonical};
+use serde::{Deserialize, Serialize};
+
+use super::reach::{IfMissing, Reach, Removed, check_collectable};
+use crate::syntax::parse_duration;
+use crate::{Error, ErrorKind, Job, Result, Table};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// The endings of files that a catalog keeps its pointers in.
+const POINTERS: [&str; 7] = ["version-hint.text", ".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal"];
+
+/// Which orphans to delete.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VacuumOptions {
+    /// An age such as `7d`. The default is three days.
+    pub older_than: Option<String>,
+    /// Allows an age under a day. The files of a write in flight look like orphans, so nothing may be writing.
+    pub force: bool,
+    /// Reports what would go, and deletes nothing.
+    pub dry_run: bool,
+}
+
+/// What a vacuum did.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Vacuumed {
+    /// The table's name.
+    pub table: String,
+    /// Whether nothing was deleted.
+    pub dry_run: bool,
+    /// How many files are in the table's folder.
+    pub files_listed: usize,
+    /// How many orphans are too young to delete.
+    pub files_too_young: usize,
+    /// The other orphans.
+    #[serde(flatten)]
+    pub removed: Removed,
+    /// The other tables that have files in the folder.
+    pub warnings: Vec<String>,
+}
+
+impl Table {
+    /// Deletes old files under the table's location that no snapshot refers to. If any metadata cannot be read,
+    /// it deletes nothing.
+    pub fn vacuum(&self, options: VacuumOptions) -> Job<Vacuumed> {
+        self.job(move |table, _| run(table, &options))
+    }
+}
+
+pub(super) fn run(table: &Table, options: &VacuumOptions) -> Result<Vacuumed> {
+    let age = options.older_than.as_deref().map_or(Ok(3 * DAY), parse_duration)?;
+    if age < DAY && !options.force && !options.dry_run {
+        return Err(Error::input(
+            "an age under a day could delete the files of a write in flight; if nothing is writing, add --force",
+        ));
+    }
+    let (cutoff, first) = (SystemTime::now().checked_sub(age), table.load()?);
+    check_collectable(&first.metadata)?;
+    // The listing comes before the metadata, so that whatever is committed meanwhile counts as referred to.
+    let listing = first.storage.list(first.metadata.location())?;
+    let mut report = Vacuumed {
+        table: table.name().to_string(),
+        dry_run: options.dry_run,
+        files_listed: listing.len(),
+        ..Vacuumed::default()
+    };
+    let (orphans, warnings) = table.until_committed(|version| {
+        if (version.metadata.uuid(), version.metadata.location()) != (first.metadata.uuid(), first.metadata.location())
+        {
+            return Err(Error::new(ErrorKind::Conflict, "the table was replaced or moved meanwhile; run again"));
+        }
+        match orphans(table, version, &listing) {
+            // An expiry took a snapshot away while it was being read.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && has_expired(&version.metadata, &table.load()?.metadata) =>
+            {
+                Ok(None)
+            }
+            found => found.map(Some).map_err(|error| error.context("nothing was deleted")),
+        }
+    })?;
+    let (old, young): (Vec<&Object>, Vec<_>) = orphans.into_iter().partition(|file| Some(file.modified) <= cutoff);
+    report.removed = Removed::new(old.into_iter().map(|file| (file.location.clone(), file.size)));
+    if !options.dry_run {
+        report.removed.delete(&first.storage)?;
+    }
+    Ok(Vacuumed { files_too_young: young.len(), warnings, ..report })
+}
+
+fn has_expired(before: &Metadata, after: &Metadata) -> bool {
+    before.snapshots().iter().any(|snapshot| after.snapshot(snapshot.id()).is_none())
+}
+
+fn file_name(location: &str) -> &str {
+    location.rsplit('/').next().unwrap_or(location)
+}
+
+fn is_inside(location: &str, folder: &str) -> bool {
+    canonical(location).strip_prefix(&canonical(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn is_metadata(location: &str) -> bool {
+    location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
+}
+
+/// The listed files that neither this table nor a neighbour needs, and a word on each neighbour.
+fn orphans<'a>(table: &Table, version: &Version, listing: &'a [Object]) -> Result<(Vec<&'a Object>, Vec<String>)> {
+    let (metadata, cache) = (&version.metadata, &table.warehouse.cache);
+    let (mut reach, mut warnings, mut nested) = (Reach::new(&version.storage, cache), Vec::new(), Vec::new());
+    add_table(&mut reach, &version.metadata_location, metadata, IfMissing::Fail)?;
+    let mut neighbours = registered_neighbours(table, metadata)?;
+    neighbours.iter().try_for_each(|(file, other)| add_table(&mut reach, file, other, IfMissing::Fail))?;
+    for (file, other) in stray_neighbours(version, listing, &mut reach)? {
+        add_table(&mut reach, &file, &other, IfMissing::Skip)?;
+        neighbours.push((file, other));
+    }
+    for (file, other) in &neighbours {
+        warnings.push(format!("the files of another table are left alone: {file}"));
+        nested.extend(Some(other.location()).filter(|folder| !is_inside(metadata.location(), folder)));
+    }
+    let view = View::at(metadata.clone(), None, &version.storage, cache)?;
+    let dead_segments: HashSet<_> =
+        Index::unreachable(&view, reach.data.iter())?.into_iter().map(|(file, _)| canonical(&file)).collect();
+    // Names are compared, because links, mounts and aliases give a folder more spellings than can be known.
+    let needed: HashSet<&str> = reach.files.keys().map(|location| file_name(location)).collect();
+    let is_orphan = |file: &&Object| {
+        let (location, name) = (&file.location, file_name(&file.location));
+        !needed.contains(name)
+            && !POINTERS.iter().any(|ending| name.ends_with(ending))
+            && !nested.iter().any(|folder| is_inside(location, folder))
+            && (!index::is_segment_file(location) || dead_segments.contains(&canonical(location)))
+    };
+    Ok((listing.iter().filter(is_orphan).collect(), warnings))
+}
+
+fn add_table(reach: &mut Reach<'_>, file: &str, metadata: &Metadata, missing: IfMissing) -> Result<()> {
+    let earlier = metadata.metadata_log().iter().map(|entry| entry.metadata_file.as_str());
+    earlier
+        .chain(metadata.statistics_files().map(|(_, file)| file))
+        .chain([file])
+        .for_each(|file| _ = reach.add(file, 0));
+    reach.add_snapshots(metadata, &metadata.snapshots().iter().collect::<Vec<_>>(), missing)
+}
+
+/// The catalog's other tables whose folders overlap this one's, each with its metadata file.
+fn registered_neighbours(table: &Table, ours: &Metadata) -> Result<Vec<(String, Arc<Metadata>)>> {
+    let catalog = &table.warehouse.catalog;
+    let names: Vec<_> = catalog.list()?.into_iter().filter(|name| name != table.name()).collect();
+    let neighbours = table.warehouse.storage.map_io(ours.location(), &names, |name| {
+        let loaded = match catalog.load(name, None) {
+            // If it lives here, its metadata file is in the listing.
+            Err(error) if error.kind() == ErrorKind::Unsupported => None,
+            loaded => {
+                loaded.map_err(|error| error.context(format!("cannot tell whether {name} shares this folder")))?
+            }
+        };
+        let overlaps = |Version { metadata, .. }: &Version| {
+            let folders =
+                [metadata.location().into(), metadata.folder("write.data.path", "data"), metadata.metadata_folder()];
+            folders.iter().any(|folder| is_inside(folder, ours.location()) || is_inside(ours.location(), folder))
+        };
+        Ok(loaded.filter(overlaps).map(|other| (other.metadata_location, other.metadata)))
+    })?;
+    Ok(neighbours.into_iter().flatten().collect())
+}
+
+/// The newest metadata of each other table that has some in the listing: one that was dropped and may be registered
+/// again, or one of another catalog. All their metadata files are added to `reach`.
+fn stray_neighbours(
+    version: &Version,
+    listing: &[Object],
+    reach: &mut Reach<'_>,
+) -> Result<Vec<(String, Arc<Metadata>)>> {
+    let ours = &version.metadata;
+    let is_stray =
+        |file: &&Object| is_metadata(&file.location) && !reach.files.contains_key(&canonical(&file.location));
+    let (strays, mut newest) = (listing.iter().filter(is_stray).collect::<Vec<_>>(), HashMap::default());
+    for strays in strays.chunks(16) {
+        let read = |file: &&Object| match version.storage.read(&file.location).and_then(|text| Metadata::parse(&text)) {
+            // A commit that lost has taken its file back, or was cut short before it wrote any of it.
+            Err(error) if error.kind() == ErrorKind::NotFound || file.size == 0 => Ok(None),
+            read => read.map(Some).map_err(|error| error.context(&file.location)),
+        };
+        for (file, other) in strays.iter().zip(version.storage.map_io(ours.location(), strays, read)?) {
+            let is_foreign = |other: &Metadata| {
+                (other.uuid(), canonical(other.location())) != (ours.uuid(), canonical(ours.location()))
+                    || other.last_updated_ms() > ours.last_updated_ms()
+            };
+            let Some(other) = other.filter(is_foreign).map(Arc::new) else { continue };
+            reach.add(&file.location, file.size);
+            let found = (file.location.clone(), other.clone());
+            let known = newest.entry((other.uuid(), other.location().to_owned())).or_insert_with(|| found.clone());
+            if other.last_updated_ms() > known.1.last_updated_ms() {
+                *known = found;
+            }
+        }
+    }
+    Ok(newest.into_values().collect())
+}
