@@ -1,11 +1,10 @@
 //! One file for each command.
 
 mod alter;
+mod compact;
 mod create;
 mod dedup;
 mod drop;
-mod compact;
-mod dedup;
 mod expire;
 mod get;
 mod history;
