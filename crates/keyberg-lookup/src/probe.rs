@@ -101,6 +101,7 @@ struct PartitionValues {
 
 #[derive(Default)]
 struct Gathered {
+    rows: usize,
     key_words: Vec<u64>,
     hash_words: Vec<u64>,
     hashes: Vec<ArrayRef>,
@@ -111,12 +112,14 @@ struct Gathered {
 /// Learns a batch's keys, from any thread.
 pub struct ProbeBuilder<'a> {
     identity: &'a Identity,
+    /// Past this many keys none is remembered, and every stored row is a candidate.
+    most_keys: usize,
     gathered: Mutex<Gathered>,
 }
 
 impl<'a> ProbeBuilder<'a> {
-    /// A builder that has seen no key.
-    pub fn new(identity: &'a Identity, metadata: &Metadata) -> Self {
+    /// A builder that has seen no key, and may take `budget` bytes.
+    pub fn new(identity: &'a Identity, metadata: &Metadata, budget: usize) -> Self {
         let mut gathered = Gathered::default();
         for &position in identity.key.iter().filter(|&&position| identity.is_stored_as_compared(position)) {
             let source_id = identity.columns.fields()[position].id;
@@ -133,7 +136,7 @@ impl<'a> ProbeBuilder<'a> {
                 });
             }
         }
-        Self { identity, gathered: Mutex::new(gathered) }
+        Self { identity, most_keys: budget / 24, gathered: Mutex::new(gathered) }
     }
 
     /// Learns the keys of a batch of the table's columns.
@@ -153,9 +156,12 @@ impl<'a> ProbeBuilder<'a> {
         let hashes = self.identity.key_hash.as_ref().map(|column| column.compute(batch)).transpose()?;
         let (keys, words) = (self.identity.keys(batch)?, hashes.as_ref().map(hash_words));
         let mut gathered = self.gathered.lock();
-        gathered.key_words.extend(keys.iter().map(|key| key[0]));
-        gathered.hash_words.extend(words.into_iter().flatten());
-        if gathered.key_words.len() <= MOST_BLOOM_KEYS {
+        gathered.rows += keys.len();
+        if gathered.rows <= self.most_keys {
+            gathered.key_words.extend(keys.iter().map(|key| key[0]));
+            gathered.hash_words.extend(words.into_iter().flatten());
+        }
+        if gathered.rows <= MOST_BLOOM_KEYS {
             gathered.hashes.extend(hashes);
         }
         for ((_, all), spread) in gathered.spreads.iter_mut().zip(spreads) {
@@ -168,24 +174,23 @@ impl<'a> ProbeBuilder<'a> {
 
     /// What has been learnt.
     pub fn finish(self) -> Probe {
-        let Gathered { key_words, hash_words, hashes, mut spreads, partitions } = self.gathered.into_inner();
+        let Gathered { rows, key_words, hash_words, hashes, mut spreads, partitions } = self.gathered.into_inner();
         spreads.iter_mut().for_each(|(_, spread)| spread.finish());
-        let rows = key_words.len();
+
         // A NULL hash is in no bloom filter, and has no word of its own.
         let hashes_usable = hashes.iter().all(|hashes| hashes.null_count() == 0);
-        let (keys, words) = rayon::join(|| HashFilter::new(key_words), || HashFilter::new(hash_words));
+        let filters = (rows <= self.most_keys)
+            .then(|| rayon::join(|| HashFilter::new(key_words), || HashFilter::new(hash_words)));
         let hashes = (rows <= MOST_BLOOM_KEYS && hashes_usable).then_some(hashes);
-        Probe { rows, keys, words, hashes, spreads, partitions }
+        Probe { rows, filters, hashes, spreads, partitions }
     }
 }
 
 /// A batch's keys, in the forms that prune and search data files.
 pub struct Probe {
     pub(crate) rows: usize,
-    /// The first word of each key's fingerprint.
-    pub(crate) keys: HashFilter,
-    /// The word of each key's stored hash.
-    pub(crate) words: HashFilter,
+    /// The first word of each key's fingerprint, and the word of its stored hash; none if they are too many.
+    pub(crate) filters: Option<(HashFilter, HashFilter)>,
     hashes: Option<Vec<ArrayRef>>,
     spreads: Vec<(usize, Spread)>,
     partitions: Vec<PartitionValues>,

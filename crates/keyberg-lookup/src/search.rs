@@ -4,7 +4,7 @@ use arrow::array::Array;
 use iceberg::spec::NestedField;
 use keyberg_table::{Result, RowAt, Split, View};
 
-use crate::probe::hash_words;
+use crate::probe::{HashFilter, hash_words};
 use crate::{Identity, Probe, Pruning, STAMP, Sorter};
 
 pub(crate) struct FileSearch<'a> {
@@ -68,10 +68,13 @@ impl FileSearch<'_> {
         }
         // Another engine's file may hold a stale or missing hash.
         let is_stamped = |_: &_| split.file.footer_value(STAMP) == self.identity.stamp().as_deref();
-        let mut candidates = match self.identity.key_hash.as_ref().filter(is_stamped) {
-            Some(hash) if self.bloom_excludes(split, self.field(hash.position))? => return Ok(Outcome::NotInBloom),
-            Some(hash) => self.by_hash(split, hash.position)?,
-            None => self.by_key(split)?,
+        let mut candidates = match (self.identity.key_hash.as_ref().filter(is_stamped), &self.probe.filters) {
+            (Some(hash), _) if self.bloom_excludes(split, self.field(hash.position))? => {
+                return Ok(Outcome::NotInBloom);
+            }
+            (Some(hash), Some((_, words))) => self.by_hash(split, hash.position, words)?,
+            (None, Some((keys, _))) => self.by_key(split, keys)?,
+            (_, None) => split.group.rows.clone().collect(),
         };
         if !candidates.is_empty() {
             let dead = self.view.dead_rows(split.number)?;
@@ -100,25 +103,25 @@ impl FileSearch<'_> {
         Ok(split.file.bloom_filter(&split.group, field)?.is_some_and(|bloom| !self.probe.may_be_in(&bloom)))
     }
 
-    fn by_hash(&self, split: &Split, position: usize) -> Result<Vec<u32>> {
+    fn by_hash(&self, split: &Split, position: usize, wanted: &HashFilter) -> Result<Vec<u32>> {
         let mut candidates = Vec::new();
         for rows in split.read_all(&self.identity.columns.select(&[position]))? {
             let rows = rows?;
             let hashes = rows.batch.column(0);
             let has_nulls = hashes.null_count() > 0;
             let words = hash_words(hashes).into_iter().enumerate();
-            let hits = words.filter(|&(row, word)| self.probe.words.contains(word) || has_nulls && hashes.is_null(row));
+            let hits = words.filter(|&(row, word)| wanted.contains(word) || has_nulls && hashes.is_null(row));
             candidates.extend(hits.map(|(row, _)| rows.positions[row]));
         }
         Ok(candidates)
     }
 
-    fn by_key(&self, split: &Split) -> Result<Vec<u32>> {
+    fn by_key(&self, split: &Split, wanted: &HashFilter) -> Result<Vec<u32>> {
         let (columns, key, mut candidates) = (&self.identity.columns, &self.identity.key, Vec::new());
         for rows in split.read_all(&columns.select(key))? {
             let rows = rows?;
             let keys = self.identity.keys(&columns.widen(key, &rows.batch)?)?.into_iter().zip(rows.positions);
-            candidates.extend(keys.filter(|(key, _)| self.probe.keys.contains(key[0])).map(|(_, position)| position));
+            candidates.extend(keys.filter(|(key, _)| wanted.contains(key[0])).map(|(_, position)| position));
         }
         Ok(candidates)
     }

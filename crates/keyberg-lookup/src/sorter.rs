@@ -101,6 +101,12 @@ impl Sorter {
         Ok(())
     }
 
+    /// Gives up all entries.
+    pub fn clear(&self) {
+        *self.runs.write() = Default::default();
+        self.spill.clear();
+    }
+
     /// How many entries it has.
     pub fn len(&self) -> usize {
         self.runs.read().1

@@ -35,6 +35,12 @@ impl Spill {
         }
     }
 
+    /// Gives up all that is stored.
+    pub fn clear(&self) {
+        self.file.lock().take();
+        self.length.store(0, Ordering::Relaxed);
+    }
+
     /// Stores bytes and says where they are.
     pub fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
         let start = self.length.fetch_add(bytes.len() as u64, Ordering::Relaxed);

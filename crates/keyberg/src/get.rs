@@ -81,7 +81,7 @@ pub fn locate(view: &View, keyed: &Keyed, keys: &RecordBatch, budget: usize) -> 
         .collect();
     asked.sort_unstable_by_key(|entry| (entry.key, entry.at));
     let probe = &|| {
-        let builder = ProbeBuilder::new(identity, view.metadata());
+        let builder = ProbeBuilder::new(identity, view.metadata(), budget);
         builder.add(keys).map(|()| Arc::new(builder.finish()))
     };
     let index = &Index::load(view, identity)?;

@@ -16,7 +16,7 @@ use crate::{Entry, KeySlice};
 /// Parts up to this size are read once, and kept in memory whole.
 const SMALL_PART: u64 = 128 << 10;
 /// Copying this many unwanted bytes costs what another read would.
-const GAP: u64 = 3 << 10;
+const GAP: u64 = 1 << 10;
 /// One local read stays within a core's cache.
 const WINDOW: u64 = 128 << 10;
 /// This many reads are asked of a remote store at once.

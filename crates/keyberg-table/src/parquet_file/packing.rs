@@ -41,22 +41,28 @@ pub(crate) fn repeated(out: &mut Vec<u8>, value: u32, width: u8, count: usize) {
     out.extend(&value.to_le_bytes()[..usize::from(width).div_ceil(8)]);
 }
 
-/// The RLE/bit-packing hybrid. Only long runs are worth finding: the compressor takes the short ones.
+/// The RLE/bit-packing hybrid. Each stretch of values is all runs or all packed, whichever is smaller.
 pub(super) fn hybrid(out: &mut Vec<u8>, values: &[u32], width: u8) {
     const STRETCH: usize = 504;
+    // Readers pay for each run, so runs must save a few bits more than they take.
+    let run_bits = 16 + usize::from(width).next_multiple_of(8);
     let mut rest = values;
-    while let Some(&first) = rest.first() {
-        let run = rest.iter().take_while(|&&value| value == first).count();
-        if run >= 32 || run == rest.len() {
-            repeated(out, first, width, run);
-            rest = &rest[run..];
+    while !rest.is_empty() {
+        let stretch = &rest[..rest.len().min(STRETCH)];
+        let runs = 1 + stretch.iter().zip(&stretch[1..]).map(|(a, b)| usize::from(a != b)).sum::<usize>();
+        let mut done = 0;
+        if runs == 1 || runs * run_bits < stretch.len() * usize::from(width) {
+            while let Some(&value) = stretch.get(done) {
+                let run = rest[done..].iter().take_while(|&&other| other == value).count();
+                repeated(out, value, width, run);
+                done += run;
+            }
         } else {
-            let (stretch, later) = rest.split_at(rest.len().min(STRETCH));
-            let groups = stretch.len().div_ceil(8);
-            varint(out, (groups as u64) << 1 | 1);
-            pack(out, stretch, width, groups * 8);
-            rest = later;
+            done = stretch.len();
+            varint(out, (done.div_ceil(8) as u64) << 1 | 1);
+            pack(out, stretch, width, done.next_multiple_of(8));
         }
+        rest = &rest[done..];
     }
 }
 

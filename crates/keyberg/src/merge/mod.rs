@@ -162,6 +162,13 @@ impl Policy for Merging<'_> {
         self.options.partial || self.keyed.soft_delete.is_some() || !self.keyed.carried().is_empty()
     }
 
+    fn fetched_columns(&self, keyed: &Keyed) -> Vec<usize> {
+        let keeps_values = self.options.partial || keyed.soft_delete.is_some();
+        let is_fetched =
+            |at: &usize| keyed.identity.order_positions().contains(at) || (keeps_values && !keyed.filled.contains(at));
+        (0..keyed.columns().fields().len()).filter(is_fetched).chain(keyed.carried()).collect()
+    }
+
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
         // A soft delete keeps the values of the newest row before it, so both go on.
         match self.keyed.soft_delete.is_some() && self.options.delete_when.is_some() {

@@ -5,15 +5,19 @@ use std::sync::OnceLock;
 use arrow::buffer::BooleanBuffer;
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, KeySlice, Locator, Pruning, Search};
-use keyberg_table::{FileChanges, Staging, TableWriter, View, try_each_bounded};
+use keyberg_table::{DataFile, FileChanges, Staging, TableWriter, View, try_each_bounded};
 
 use super::locate::{Located, healed_index, probe};
 use super::plan::Decided;
+use super::regrouped::Regrouped;
 use super::{Context, Decision, Output, Plan, Policy, Written};
 use crate::definition::State;
 use crate::report::Stopwatch;
 use crate::settings::Budget;
 use crate::{Counts, Error, Result};
+
+/// For up to this many slices, reading their rows again costs less than regrouping them on disk.
+const FEW_SLICES: usize = 3;
 
 /// What the next attempt can reuse if this one loses its race.
 #[derive(Default)]
@@ -91,13 +95,25 @@ impl Attempt<'_> {
         Ok(proposal)
     }
 
+    fn holds_rows(&self) -> bool {
+        self.policy.holds_rows() && !self.context.view.files().is_empty()
+    }
+
+    /// A guess at a stored row's size in memory, from its compressed size.
+    fn stored_row_bytes(&self) -> usize {
+        let total = |of: fn(&DataFile) -> u64| self.context.view.files().iter().map(of).sum::<u64>();
+        (2 * total(|file| file.file_size_in_bytes) / total(|file| file.record_count).max(1)) as usize
+    }
+
     fn slices(&self) -> Vec<KeySlice> {
         /// More entries at once than this only cost memory.
         const ENOUGH: usize = 1 << 20;
         let incoming = self.context.incoming;
         // An entry is there as read, as reduced, as found and as sorted; a row as read, as stored and as built.
-        let most = match self.policy.holds_rows() && !self.context.view.files().is_empty() {
-            true => self.budget.slice() / (4 * size_of::<Entry>() + 3 * incoming.row_bytes()),
+        let most = match self.holds_rows() {
+            true => {
+                self.budget.slice() / (4 * size_of::<Entry>() + 3 * incoming.row_bytes().max(self.stored_row_bytes()))
+            }
             false => (self.budget.slice() / (4 * size_of::<Entry>())).min(ENOUGH),
         };
         incoming.entries.slices(most)
@@ -123,11 +139,16 @@ impl Attempt<'_> {
             healed_index(view, context.keyed, rows, context.control, healed, self.budget, &mut proposal.warnings)?;
         let known = OnceLock::new();
         let (probe, needs_values, budget) =
-            (&|| probe(context, &known), policy.needs_stored_values(), self.budget.entries());
+            (&|| probe(context, &known, self.budget), policy.needs_stored_values(), self.budget.entries());
         let mut locator = Locator::new(Search { view, identity, index: &index, files, needs_values, probe, budget });
+        let regrouped = (self.holds_rows() && slices.len() > FEW_SLICES)
+            .then(|| Regrouped::new(context, &slices, &mut locator, policy.fetched_columns(context.keyed)))
+            .transpose()?;
         self.watch.lap(|phases| &mut phases.locate);
         let plan = Plan::new(context, writer);
-        for slice in &slices {
+        for (number, slice) in slices.iter().enumerate() {
+            let at_hand = regrouped.as_ref().map(|regrouped| regrouped.load(number)).transpose()?;
+            *context.incoming.at_hand.write() = at_hand;
             let entries = context.incoming.entries.sorted(slice)?;
             let read = entries.len();
             let incoming = policy.reduce(context, entries)?;
@@ -142,12 +163,17 @@ impl Attempt<'_> {
             }
             self.watch.lap(|phases| &mut phases.locate);
             policy.decide(context, &incoming, &stored, &plan)?;
+            context.incoming.at_hand.write().take();
             self.leftovers.located = (slices.len() == 1).then(|| Located::new(view, stored));
             context.control.step("deciding", read, Some(context.incoming.entries.len() as u64))?;
             self.watch.lap(|phases| &mut phases.decide);
         }
         policy.finish(context, &plan, self.state)?;
         let decided = plan.finish();
+        // The memory and disk that so many entries take are better spent on writing.
+        if slices.len() > 1 {
+            context.incoming.entries.clear();
+        }
         self.watch.lap(|phases| &mut phases.decide);
         proposal.pruning = locator.pruning();
         proposal.index = index;

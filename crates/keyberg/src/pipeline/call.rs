@@ -162,6 +162,7 @@ impl Call<'_> {
             batch.keyed.definition == keyed.definition
                 && batch.keyed.columns().fields() == keyed.columns().fields()
                 && batch.entry_columns == entry_columns
+                && !batch.incoming.is_spent()
         };
         if let Some(batch) = self.batch.take_if(fits) {
             return Ok(batch);

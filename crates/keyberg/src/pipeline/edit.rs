@@ -105,7 +105,7 @@ impl Edit<'_> {
             }
         };
         let probe = &|| {
-            let builder = ProbeBuilder::new(identity, view.metadata());
+            let builder = ProbeBuilder::new(identity, view.metadata(), self.budget.slice());
             describe(&builder).map(|()| Arc::new(builder.finish()))
         };
         let budget = self.budget.entries();

@@ -9,10 +9,11 @@ use arrow::error::ArrowError;
 use keyberg_input::{Part, ReadOptions, Rejected, Source};
 use keyberg_lookup::{Entry, Sorter};
 use keyberg_table::{Columns, RowAt, Spill, memory_size};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
 use super::conform::{Conformer, Marks};
+use super::regrouped::SliceRows;
 use super::shelf::gather;
 use crate::input::{OpenSource, unreadable};
 use crate::settings::Budget;
@@ -50,6 +51,8 @@ pub struct Incoming {
     held_bytes: AtomicUsize,
     widest_row: AtomicUsize,
     pub(super) entries: Sorter,
+    /// The rows of the slice that is being decided, if they have been regrouped.
+    pub(super) at_hand: RwLock<Option<SliceRows>>,
 }
 
 impl Incoming {
@@ -72,6 +75,7 @@ impl Incoming {
             held_bytes,
             widest_row,
             entries,
+            at_hand: RwLock::default(),
         };
         let has_failed = AtomicBool::new(false);
         let parts = incoming
@@ -149,6 +153,11 @@ impl Incoming {
         })
     }
 
+    /// Whether its entries have been given up, so that another attempt must read the sources again.
+    pub(super) fn is_spent(&self) -> bool {
+        self.entries.is_empty() && self.chunks.iter().any(|chunk| chunk.rows > 0)
+    }
+
     /// Frees a chunk's memory, if its rows can be had again.
     pub(super) fn release(&self, number: u32) {
         let chunk = &self.chunks[number as usize];
@@ -159,6 +168,14 @@ impl Incoming {
 
     /// The rows at these addresses, in the order given, with the table's columns at `positions` filled.
     pub fn gather(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
+        if let Some(gathered) = self
+            .at_hand
+            .read_recursive()
+            .as_ref()
+            .and_then(|slice| slice.incoming.gather(&self.columns, rows, positions))
+        {
+            return gathered;
+        }
         let type_of = |at| self.columns.arrow().field(at).data_type();
         let gathered =
             gather(rows, positions, self.chunks.len(), type_of, |number| self.chunk(number, Some(positions)))?;

@@ -43,11 +43,11 @@ pub(super) fn healed_index(
 }
 
 /// Describes the batch's keys for a search of data files, once.
-pub(super) fn probe(context: Context<'_>, known: &OnceLock<Arc<Probe>>) -> Result<Arc<Probe>> {
+pub(super) fn probe(context: Context<'_>, known: &OnceLock<Arc<Probe>>, budget: Budget) -> Result<Arc<Probe>> {
     if let Some(probe) = known.get() {
         return Ok(probe.clone());
     }
-    let builder = ProbeBuilder::new(&context.keyed.identity, context.view.metadata());
+    let builder = ProbeBuilder::new(&context.keyed.identity, context.view.metadata(), budget.slice());
     context.incoming.for_each_chunk(&context.keyed.identity.key, |_, rows| builder.add(&rows))?;
     let probe = Arc::new(builder.finish());
     Ok(known.get_or_init(|| probe).clone())

@@ -13,6 +13,7 @@ mod output;
 mod plan;
 mod policy;
 mod prepare;
+mod regrouped;
 mod shelf;
 mod unique;
 

@@ -66,7 +66,13 @@ impl Context<'_> {
     /// The stored rows at these addresses, with the columns at `positions` filled.
     pub fn fetch(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
         let columns = self.keyed.columns();
-        columns.widen(positions, &self.view.fetch(rows, &columns.select(positions))?)
+        let at_hand = self
+            .incoming
+            .at_hand
+            .read_recursive()
+            .as_ref()
+            .and_then(|slice| slice.stored.gather(columns, rows, positions));
+        at_hand.unwrap_or_else(|| columns.widen(positions, &self.view.fetch(rows, &columns.select(positions))?))
     }
 
     /// A row of the batch for a message: its key, and where it came from.
@@ -97,6 +103,11 @@ pub trait Policy: Sync {
     /// Whether it holds whole rows while it decides, so that slices must be smaller.
     fn holds_rows(&self) -> bool {
         false
+    }
+
+    /// The columns of stored rows that it may fetch, if it holds rows.
+    fn fetched_columns(&self, keyed: &Keyed) -> Vec<usize> {
+        (0..keyed.columns().fields().len()).filter(|at| keyed.hashes.iter().all(|hash| hash.position != *at)).collect()
     }
 
     /// The data files that may hold rows that matter.
