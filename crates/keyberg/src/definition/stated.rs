@@ -6,6 +6,7 @@ use std::str::FromStr;
 use iceberg::arrow::arrow_type_to_type;
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Type};
 use keyberg_hash::{Normalize, Recipe};
+use keyberg_table::metadata::Metadata;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -77,6 +78,14 @@ pub struct KeyOptions {
 }
 
 impl KeyOptions {
+    /// The key that a table's schema declares by its identifier fields, which may be none.
+    pub fn declared_by(metadata: &Metadata) -> Self {
+        let schema = metadata.schema();
+        let identifiers =
+            schema.as_struct().fields().iter().filter(|field| schema.identifier_field_ids().any(|id| id == field.id));
+        Self { key: Some(identifiers.map(|field| field.name.clone()).collect()), ..Self::default() }
+    }
+
     /// These options, with whatever they leave out taken from `stored`.
     #[must_use]
     pub fn or(self, stored: Self) -> Self {

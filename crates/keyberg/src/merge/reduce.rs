@@ -1,20 +1,49 @@
 //! Which one of a key's rows in a batch counts.
 
-use std::cmp::Reverse;
-
+use arrow::array::RecordBatch;
+use keyberg_lookup::Identity;
 use rayon::prelude::*;
 
 use crate::pipeline::{Context, Entry, RowAt, key_groups};
 use crate::{Error, Keep, Result};
 
+/// The rows behind entries that compete for a key: those of a batch, or stored ones.
+pub(crate) trait Rivals: Copy {
+    /// How they are ranked.
+    fn identity(&self) -> &Identity;
+
+    /// The rows at these addresses, with their order columns filled.
+    fn order_values(&self, rows: &[RowAt]) -> Result<RecordBatch>;
+
+    /// The refusal of two rows that differ, and that nothing ranks.
+    fn conflict(&self, first: RowAt, other: RowAt) -> Result<Error>;
+}
+
+impl Rivals for Context<'_> {
+    fn identity(&self) -> &Identity {
+        &self.keyed.identity
+    }
+
+    fn order_values(&self, rows: &[RowAt]) -> Result<RecordBatch> {
+        self.incoming.gather(rows, &self.keyed.identity.order_positions())
+    }
+
+    fn conflict(&self, first: RowAt, other: RowAt) -> Result<Error> {
+        let ((key, here), there) = (self.describe(first)?, self.incoming.place(other));
+        Ok(Error::input(format!(
+            "key {key} has conflicting rows ({here} and {there}); say which one counts with --order-by or --keep first|last"
+        )))
+    }
+}
+
 /// The newest row of each key. `keep` settles ties; without it, tied rows that differ are refused.
-pub(crate) fn winners(context: Context<'_>, entries: Vec<Entry>, keep: Option<Keep>) -> Result<Vec<Entry>> {
-    winners_of(context, entries, keep, |a, b| a.key == b.key)
+pub(crate) fn winners(rivals: impl Rivals, entries: Vec<Entry>, keep: Option<Keep>) -> Result<Vec<Entry>> {
+    winners_of(rivals, entries, keep, |a, b| a.key == b.key)
 }
 
 /// The newest row of each run of entries that are `together`.
 pub(crate) fn winners_of(
-    context: Context<'_>,
+    rivals: impl Rivals,
     mut entries: Vec<Entry>,
     keep: Option<Keep>,
     together: impl Fn(&Entry, &Entry) -> bool,
@@ -29,33 +58,32 @@ pub(crate) fn winners_of(
             rows => {
                 let best = rows.iter().map(|entry| entry.rank).max().unwrap_or_default();
                 let tied = rows.iter().filter(|entry| entry.rank == best);
-                if !context.keyed.identity.is_tie(best) && tied.clone().nth(1).is_some() {
-                    close.extend(tied.clone().map(|entry| (kept, *entry)));
+                if !rivals.identity().is_tie(best) && tied.clone().nth(1).is_some() {
+                    close.extend(tied.map(|entry| (kept, *entry)));
+                    first
+                } else {
+                    break_tie(rivals, tied, keep)?.unwrap_or(first)
                 }
-                break_tie(context, tied, keep)?.unwrap_or(first)
             }
         };
         (kept, start) = (kept + 1, end);
     }
     entries.truncate(kept);
     if !close.is_empty() {
-        let identity = &context.keyed.identity;
         let rows: Vec<RowAt> = close.iter().map(|(_, entry)| entry.at).collect();
-        let order = identity.comparable_order(&context.incoming.gather(&rows, &identity.order_positions())?)?;
+        let order = rivals.identity().comparable_order(&rivals.order_values(&rows)?)?;
         let ranked: Vec<_> = close.iter().zip(&order).collect();
         for rows in ranked.chunk_by(|a, b| a.0.0 == b.0.0) {
-            let winner = match keep {
-                Some(Keep::First) => rows.iter().max_by_key(|((_, entry), order)| (order, Reverse(entry.at))),
-                _ => rows.iter().max_by_key(|((_, entry), order)| (order, entry.at)),
-            };
-            winner.into_iter().for_each(|((place, entry), _)| entries[*place] = *entry);
+            let best = rows.iter().map(|(_, order)| order).max();
+            let tied = rows.iter().filter(|(_, order)| Some(order) == best).map(|((_, entry), _)| entry);
+            break_tie(rivals, tied, keep)?.into_iter().for_each(|winner| entries[rows[0].0.0] = winner);
         }
     }
     Ok(entries)
 }
 
 fn break_tie<'a>(
-    context: Context<'_>,
+    rivals: impl Rivals,
     mut tied: impl DoubleEndedIterator<Item = &'a Entry>,
     keep: Option<Keep>,
 ) -> Result<Option<Entry>> {
@@ -65,12 +93,7 @@ fn break_tie<'a>(
         .and_then(|first| Some((first, tied.find(|other| other.value != first.value)?)))
     {
         None => Ok(chosen.copied()),
-        Some((first, other)) => {
-            let ((key, here), there) = (context.describe(first.at)?, context.incoming.place(other.at));
-            Err(Error::input(format!(
-                "key {key} has conflicting rows ({here} and {there}); say which one counts with --order-by or --keep first|last"
-            )))
-        }
+        Some((first, other)) => Err(rivals.conflict(first.at, other.at)?),
     }
 }
 

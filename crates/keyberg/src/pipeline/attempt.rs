@@ -6,6 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, KeySlice, Locator, Pruning, Search};
 use keyberg_table::{DataFile, FileChanges, Staging, TableWriter, View, try_each_bounded};
+use roaring::RoaringBitmap;
 
 use super::locate::{Located, healed_index, probe};
 use super::plan::Decided;
@@ -82,7 +83,7 @@ impl Attempt<'_> {
                 .filter(|(taken, earlier, _)| is_plain && *taken == decided.taken && *earlier == spec);
             let context = self.context;
             let (deletes, added) = rayon::join(
-                || delete(output, writer, &decided, copies),
+                || delete(output, writer, &decided.deleted, copies),
                 || if kept.is_some() { Ok(()) } else { add_taken(context, writer, &decided.taken) },
             );
             proposal.changes = added.and(deletes)?;
@@ -182,7 +183,7 @@ impl Attempt<'_> {
 }
 
 /// What a property such as `write.merge.mode` says.
-pub(super) fn is_copy_on_write(view: &View, mode: &str) -> Result<bool> {
+pub(crate) fn is_copy_on_write(view: &View, mode: &str) -> Result<bool> {
     match view.metadata().property_or(mode, "copy-on-write".to_owned())?.as_str() {
         "copy-on-write" => Ok(true),
         "merge-on-read" => Ok(false),
@@ -191,18 +192,18 @@ pub(super) fn is_copy_on_write(view: &View, mode: &str) -> Result<bool> {
 }
 
 /// Deletes rows by writing delete files, or by copying the rows that stay.
-pub(super) fn delete(
+pub(crate) fn delete(
     output: Output<'_>,
     writer: &TableWriter<'_>,
-    decided: &Decided,
+    rows: &[(u32, RoaringBitmap)],
     copies: bool,
 ) -> Result<FileChanges> {
     if !copies {
-        return output.view.delete_rows(output.staging, &decided.deleted);
+        return output.view.delete_rows(output.staging, rows);
     }
-    output.copy_live_rows(writer, &decided.deleted)?;
+    output.copy_live_rows(writer, rows)?;
     let mut changes = FileChanges::default();
-    decided.deleted.iter().for_each(|(file, _)| output.view.remove_file(*file, &mut changes));
+    rows.iter().for_each(|(file, _)| output.view.remove_file(*file, &mut changes));
     Ok(changes)
 }
 

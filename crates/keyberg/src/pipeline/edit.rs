@@ -196,7 +196,7 @@ impl Editing<'_> {
             self.watch.lap(|phases| &mut phases.locate);
             let decided = edit.plan.finish();
             let copies = !decided.deleted.is_empty() && is_copy_on_write(view, kind.mode)?;
-            let (changes, index) = (delete(output, writer, &decided, copies)?, edit.index.into_inner());
+            let (changes, index) = (delete(output, writer, &decided.deleted, copies)?, edit.index.into_inner());
             Ok(Proposal {
                 changes,
                 counts: decided.counts,

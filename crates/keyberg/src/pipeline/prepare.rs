@@ -112,15 +112,8 @@ impl Preparation<'_> {
 
     /// The stated options, with what they leave to the table and to the sources filled in.
     fn key_options(&self, adopted: Option<&Metadata>) -> KeyOptions {
-        let mut options = self.options.key.clone();
-        if let Some(schema) = adopted.map(Metadata::schema).filter(|_| options.key.is_none()) {
-            let identifiers = schema
-                .as_struct()
-                .fields()
-                .iter()
-                .filter(|field| schema.identifier_field_ids().any(|id| id == field.id));
-            options.key = Some(identifiers.map(|field| field.name.clone()).collect());
-        }
+        let stated = self.options.key.clone();
+        let mut options = stated.or(adopted.map(KeyOptions::declared_by).unwrap_or_default());
         let mut labels: Vec<&str> = Vec::new();
         for label in self.sources.iter().map(OpenSource::label_or_name) {
             labels.extend(Some(label).filter(|label| !labels.contains(label)));
