@@ -51,6 +51,18 @@ impl Recipe {
         }
     }
 
+    /// The length of its hashes in bits.
+    pub fn bits(&self) -> u32 {
+        match self {
+            Self::Xxhash64 => 64,
+            Self::Text(recipe) => match recipe.algorithm {
+                Algorithm::Md5 => 128,
+                Algorithm::Sha1 => 160,
+                Algorithm::Sha256 => 256,
+            },
+        }
+    }
+
     /// Whether the caller must pass the columns sorted by their upper-cased names, not as declared.
     pub fn sorts_columns_by_name(&self) -> bool {
         matches!(self, Self::Text(recipe) if recipe.sort_columns_by_name)

@@ -26,6 +26,7 @@
 //! keyberg's own threads.
 
 mod alter;
+mod check;
 mod column;
 mod condition;
 mod create;
@@ -57,6 +58,7 @@ mod write;
 
 pub use alter::AlterOptions;
 pub use arrow;
+pub use check::{CheckOptions, CheckReport, Collisions, Fault, Repair};
 pub use column::ColumnInfo;
 pub use condition::{Condition, Equals};
 pub use create::TableOptions;

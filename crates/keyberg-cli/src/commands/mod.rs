@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod alter;
+mod check;
 mod compact;
 mod create;
 mod dedup;
@@ -36,6 +37,7 @@ pub enum Command {
     Drop(drop::DropTable),
     Info(info::Info),
     History(history::History),
+    Check(check::Check),
     Reindex(reindex::Reindex),
     Compact(compact::Compact),
     Expire(expire::Expire),
@@ -58,6 +60,7 @@ impl Command {
             Self::Drop(command) => command.run(session),
             Self::Info(command) => command.run(session),
             Self::History(command) => command.run(session),
+            Self::Check(command) => command.run(session),
             Self::Reindex(command) => command.run(session),
             Self::Compact(command) => command.run(session),
             Self::Expire(command) => command.run(session),

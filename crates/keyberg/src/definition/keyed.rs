@@ -6,7 +6,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use keyberg_hash::Fingerprinter;
 use keyberg_lookup::{HashColumn, Identity, OrderColumn};
 use keyberg_table::metadata::Metadata;
-use keyberg_table::{Columns, LAST_UPDATED, ROW_ID, View, is_uuid};
+use keyberg_table::{Columns, LAST_UPDATED, ROW_ID, RowAt, View, is_uuid};
 
 use super::{Definition, Hash, State};
 use crate::syntax::show_type;
@@ -115,6 +115,11 @@ impl Keyed {
         self.audit.map(|[ingested_at, _]| ingested_at).into_iter().chain(self.columns().position(ROW_ID)).collect()
     }
 
+    /// The stored rows at these addresses, with the columns at `positions` filled.
+    pub fn fetch(&self, view: &View, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
+        self.columns().widen(positions, &view.fetch(rows, &self.columns().select(positions))?)
+    }
+
     /// The key of a row of the table's columns, for a message: `id=1, code='A'`.
     pub fn describe_key(&self, batch: &RecordBatch, row: usize) -> String {
         let one = |&at: &usize| format!("{}={}", self.name(at), describe_value(batch, at, row));
@@ -167,7 +172,7 @@ impl Keyed {
 }
 
 /// A value for a message, cut short if it is long.
-fn describe_value(batch: &RecordBatch, column: usize, row: usize) -> String {
+pub(crate) fn describe_value(batch: &RecordBatch, column: usize, row: usize) -> String {
     const LONGEST: usize = 80;
     let values = batch.column(column);
     let text = ArrayFormatter::try_new(values, &FormatOptions::new().with_null("NULL"))

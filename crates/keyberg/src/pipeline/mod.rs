@@ -17,6 +17,7 @@ mod regrouped;
 mod shelf;
 mod unique;
 
+pub(crate) use attempt::{delete, is_copy_on_write};
 pub(crate) use call::run;
 pub use edit::{Edit, EditKind};
 pub use incoming::Incoming;

@@ -72,7 +72,7 @@ impl Context<'_> {
             .read_recursive()
             .as_ref()
             .and_then(|slice| slice.stored.gather(columns, rows, positions));
-        at_hand.unwrap_or_else(|| columns.widen(positions, &self.view.fetch(rows, &columns.select(positions))?))
+        at_hand.unwrap_or_else(|| self.keyed.fetch(self.view, rows, positions))
     }
 
     /// A row of the batch for a message: its key, and where it came from.

@@ -1,0 +1,109 @@
+//! `check`: whether a table keeps the promises of its key definition.
+
+mod census;
+mod files;
+mod index;
+mod repair;
+mod report;
+mod rules;
+mod survey;
+
+use keyberg_table::View;
+use keyberg_table::catalog::Version;
+pub use report::{CheckReport, Collisions, Fault, Repair};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use self::survey::Survey;
+use crate::definition::{Keyed, State};
+use crate::schema::Draft;
+use crate::settings::Budget;
+use crate::{Control, Error, Job, Keep, KeyOptions, PartitionFilter, Result, Table};
+
+/// What to check, and whether to repair.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckOptions {
+    /// The key of a table that has no definition. Nothing of it is stored.
+    #[serde(flatten)]
+    pub key: KeyOptions,
+    /// Checks only these partitions.
+    pub partitions: Vec<PartitionFilter>,
+    /// Checks only this percentage of the data files. Each snapshot has a sample of its own.
+    pub sample: Option<f64>,
+    /// Checks the values of every row. By default a large table has them checked in the first rows of each file.
+    pub full: bool,
+    /// Removes duplicate rows in one snapshot, and drops an index that is wrong.
+    pub repair: bool,
+    /// Which of the rows that the order rule cannot rank stays: the first or last one stored.
+    pub keep: Option<Keep>,
+}
+
+impl Table {
+    /// Looks for duplicate keys, wrong hashes, damaged files and a wrong index. Faults are in the report: they are
+    /// no error.
+    pub fn check(&self, options: CheckOptions) -> Job<CheckReport> {
+        self.job(move |table, control| {
+            if options.repair && options.sample.is_some() {
+                return Err(Error::input("a repair takes whole partitions or the whole table, not a --sample"));
+            }
+            let check = || Subject::open(table, &table.load()?, &options, control)?.check(table, &options);
+            let found = check()?;
+            if !options.repair {
+                return Ok(found);
+            }
+            let repair = repair::run(table, &options, &found, control)?;
+            let after = if repair == Repair::default() { found } else { check()? };
+            Ok(CheckReport { repair: Some(repair), ..after })
+        })
+    }
+}
+
+/// The data files to look at, and the definition that they are held to.
+pub(crate) struct Subject<'a> {
+    pub view: View,
+    pub keyed: Keyed,
+    /// None if the definition is not the table's own.
+    pub state: Option<State>,
+    pub files: Vec<u32>,
+    pub budget: Budget,
+    pub control: &'a Control,
+}
+
+impl<'a> Subject<'a> {
+    fn open(table: &Table, version: &Version, options: &CheckOptions, control: &'a Control) -> Result<Self> {
+        let (view, metadata) = (table.view(version)?, &version.metadata);
+        let (state, mut draft) = (State::of(metadata)?, Draft::of(metadata));
+        let definition = match &state {
+            Some(state) => state.definition(metadata)?,
+            None => options.key.clone().or(KeyOptions::declared_by(metadata)).define(&mut draft, Uuid::new_v4())?,
+        };
+        if let Some(added) = draft.fields().get(metadata.schema().as_struct().fields().len()) {
+            return Err(Error::input(format!("the table has no column {} to check", added.name)));
+        }
+        let keyed = Keyed::bind(definition, metadata)?;
+        options.key.check_against(&keyed.definition, &draft)?;
+        let files = files::choose(&view, options)?;
+        Ok(Self { view, keyed, state, files, budget: table.warehouse.budget, control })
+    }
+
+    fn check(mut self, table: &Table, options: &CheckOptions) -> Result<CheckReport> {
+        let mut report = CheckReport {
+            table: table.name().to_string(),
+            snapshot_id: self.view.snapshot().map(|snapshot| snapshot.id()),
+            key: self.keyed.identity.key.iter().map(|&at| self.keyed.name(at).to_owned()).collect(),
+            files: self.view.files().len() as u64,
+            ..CheckReport::default()
+        };
+        let mut damaged = files::set_aside_damaged(&self.view, &mut self.files)?;
+        let survey = Survey::run(&self, options.full)?;
+        damaged.absorb(survey.unreadable.clone());
+        report.faults.extend(files::DAMAGED.fault(damaged.count, damaged.first));
+        survey.add_to(&self, &mut report)?;
+        if self.state.is_some() {
+            index::compare(&self, &survey.files, &mut report)?;
+        }
+        report.ok = report.faults.is_empty();
+        Ok(report)
+    }
+}

@@ -1,0 +1,141 @@
+//! What a check found.
+
+use serde::Serialize;
+
+/// What a check looked at, and what it found. After a repair, it is about the repaired table.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct CheckReport {
+    /// The table's name.
+    pub table: String,
+    /// The snapshot that was checked.
+    pub snapshot_id: Option<i64>,
+    /// The key columns.
+    pub key: Vec<String>,
+    /// Whether no fault was found.
+    pub ok: bool,
+    /// What is wrong.
+    pub faults: Vec<Fault>,
+    /// The table's data files.
+    pub files: u64,
+    /// Those that were read. Keys are compared within these alone.
+    pub files_checked: u64,
+    /// Those that were compared with the index, which need not cover all.
+    pub files_compared_with_index: u64,
+    /// Their live rows. Each had its key and its key's hash checked.
+    pub rows: u64,
+    /// The rows that also had their values checked, against their hash and the index.
+    pub rows_with_values_checked: u64,
+    /// The distinct keys among the rows.
+    pub keys: u64,
+    /// Keys that share a hash, if the table stores a hash of its key.
+    pub collisions: Option<Collisions>,
+    /// The size of the bloom filters on the key's hash, in the files that were read.
+    pub bloom_bytes: u64,
+    /// What a repair did, if one was asked for.
+    pub repair: Option<Repair>,
+}
+
+impl CheckReport {
+    /// How often a kind of fault was found.
+    pub fn count(&self, kind: &str) -> u64 {
+        self.faults.iter().filter(|fault| fault.kind == kind).map(|fault| fault.count).sum()
+    }
+}
+
+/// One kind of thing that is wrong.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Fault {
+    /// Its name for programs, such as `duplicate_keys`.
+    pub kind: &'static str,
+    /// What is counted, for people.
+    pub description: &'static str,
+    /// How many there are.
+    pub count: u64,
+    /// The first few.
+    pub examples: Vec<String>,
+    /// What to do about it.
+    pub remedy: &'static str,
+}
+
+/// Different keys with one hash. That is no fault: keyberg tells keys apart by their values.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Collisions {
+    /// The column that holds the hash.
+    pub column: String,
+    /// The hashes that several keys have.
+    pub count: u64,
+    /// The first few, each with two of its keys.
+    pub examples: Vec<String>,
+    /// The chance that a table of this size has a collision by accident.
+    pub chance: f64,
+}
+
+/// What a repair did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Repair {
+    /// The duplicate rows that it deleted.
+    pub rows_removed: u64,
+    /// The snapshot that deleted them.
+    pub snapshot_id: Option<i64>,
+    /// Whether it dropped the index.
+    pub index_dropped: bool,
+}
+
+/// The words for one kind of [`Fault`].
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FaultKind {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub remedy: &'static str,
+}
+
+impl FaultKind {
+    /// The fault, unless it never occurred.
+    pub fn fault(&self, count: u64, examples: Vec<String>) -> Option<Fault> {
+        let Self { name: kind, description, remedy } = *self;
+        (count > 0).then_some(Fault { kind, description, count, examples, remedy })
+    }
+}
+
+/// A count of findings and the least few of them, which are the same whichever thread finds what.
+#[derive(Debug, Clone)]
+pub(super) struct Tally<T> {
+    pub count: u64,
+    pub first: Vec<T>,
+}
+
+impl<T> Default for Tally<T> {
+    fn default() -> Self {
+        Self { count: 0, first: Vec::new() }
+    }
+}
+
+impl<T: Ord> Tally<T> {
+    const EXAMPLES: usize = 5;
+
+    pub fn add(&mut self, finding: T) {
+        self.count += 1;
+        self.offer(finding);
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.count += other.count;
+        other.first.into_iter().for_each(|finding| self.offer(finding));
+    }
+
+    fn offer(&mut self, finding: T) {
+        let place = self.first.partition_point(|known| *known < finding);
+        if place < Self::EXAMPLES {
+            self.first.insert(place, finding);
+            self.first.truncate(Self::EXAMPLES);
+        }
+    }
+}
+
+impl<T: Ord> FromIterator<T> for Tally<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(findings: I) -> Self {
+        let mut tally = Self::default();
+        findings.into_iter().for_each(|finding| tally.add(finding));
+        tally
+    }
+}
