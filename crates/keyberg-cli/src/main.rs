@@ -4,6 +4,7 @@ mod commands;
 mod failure;
 mod flags;
 mod output;
+mod output_file;
 mod progress;
 mod rows;
 mod session;

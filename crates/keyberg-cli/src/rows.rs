@@ -15,6 +15,7 @@ use parquet::file::properties::WriterProperties;
 
 use crate::failure::Result;
 use crate::output::grid;
+use crate::output_file::OutputFile;
 use crate::session::Session;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -46,10 +47,9 @@ impl RowOutput {
     ) -> Result {
         let by_name = self.output.as_ref().and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
         let format = self.format.or(by_name).unwrap_or(if session.json { Format::Json } else { Format::Table });
-        let out: Box<dyn Write + Send> = match &self.output {
-            Some(path) => Box::new(
-                std::fs::File::create(path).map_err(|cause| keyberg::Error::io("write", path.display(), cause))?,
-            ),
+        let mut file = self.output.as_deref().map(OutputFile::create).transpose()?;
+        let out: Box<dyn Write + Send> = match &mut file {
+            Some(file) => Box::new(file.handle()),
             None if format == Format::Parquet && std::io::stdout().is_terminal() => {
                 return Err(keyberg::Error::input("Parquet is not for a terminal; use --output FILE").into());
             }
@@ -60,7 +60,9 @@ impl RowOutput {
             Format::Parquet => write_parquet(schema, batches, &mut out),
             _ => write_text(format, schema, batches.map(|batch| uuids_as_text(&batch?)), &mut out),
         }?;
-        Ok(out.flush()?)
+        out.flush()?;
+        drop(out);
+        Ok(file.map_or(Ok(()), OutputFile::finish)?)
     }
 }
 

@@ -136,7 +136,7 @@ impl AlterOptions {
     }
 }
 
-fn wider_type(field: &NestedField, text: &str) -> Result<Type> {
+pub(crate) fn wider_type(field: &NestedField, text: &str) -> Result<Type> {
     use PrimitiveType as T;
     let wanted = parse_type(text)?;
     match field.field_type.as_primitive_type().zip(wanted.as_primitive_type()) {

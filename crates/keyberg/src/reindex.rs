@@ -1,8 +1,10 @@
 //! `reindex`: builds the key index outright.
 
+use keyberg_lookup::Identity;
 use keyberg_lookup::index::{self, Health, Index};
+use keyberg_table::View;
 
-use crate::{Error, Job, Result, Table};
+use crate::{Control, Error, Job, Result, Table};
 
 /// The rows of one segment. A run that is interrupted keeps the segments that it has finished.
 const SEGMENT_ROWS: u64 = 64 << 20;
@@ -19,17 +21,21 @@ impl Table {
                     index::ENABLED
                 )));
             }
-            let (replaced, total) = (Index::locations(&view)?, view.files().iter().map(|file| file.record_count).sum());
-            for files in Index::default().uncovered(&view, &view.file_numbers(), SEGMENT_ROWS) {
-                Index::cover(&view, identity, &files, table.warehouse.budget.entries())?;
-                control.step(
-                    "indexing",
-                    files.iter().map(|&file| view.file(file).record_count as usize).sum(),
-                    Some(total),
-                )?;
-            }
+            let replaced = Index::locations(&view)?;
+            table.cover(&view, identity, &Index::default(), control)?;
             view.storage().delete(&replaced)?;
             Ok(Index::load(&view, identity)?.health())
+        })
+    }
+
+    /// Writes segments for the data files that `index` does not cover.
+    pub(crate) fn cover(&self, view: &View, identity: &Identity, index: &Index, control: &Control) -> Result<()> {
+        let groups = index.uncovered(view, &view.file_numbers(), SEGMENT_ROWS);
+        let rows = |files: &[u32]| files.iter().map(|&file| view.file(file).record_count).sum::<u64>();
+        let total = rows(&groups.concat());
+        groups.iter().try_for_each(|files| {
+            Index::cover(view, identity, files, self.warehouse.budget.entries())?;
+            control.step("indexing", rows(files) as usize, Some(total))
         })
     }
 }

@@ -43,6 +43,23 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The batches that `source` hands to its argument, which says whether anybody is still listening.
+    pub(crate) fn feed(
+        schema: SchemaRef,
+        source: impl FnOnce(&mut dyn FnMut(RecordBatch) -> bool) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let (mut sender, batches) = mpsc::channel(1);
+        // The reader may be one of the warehouse's own threads, so the source does not wait for those.
+        let feed = move || {
+            if let Err(error) = source(&mut |batch| block_on(sender.send(Ok(batch))).is_ok()) {
+                _ = block_on(sender.send(Err(error)));
+            }
+        };
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+        threads.map_err(|cause| Error::unavailable("cannot start threads").because(cause))?.spawn(feed);
+        Ok(Self { schema, batches })
+    }
+
     /// The columns of every batch.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
@@ -139,16 +156,7 @@ impl Table {
             columns: Columns::new(shown.into_iter().chain(tested))?,
             options,
         };
-        let (mut sender, batches) = mpsc::channel(1);
-        // The reader may be one of the warehouse's own threads, so the scan does not wait for those.
-        let feed = move || {
-            if let Err(error) = scan.run(|batch| block_on(sender.send(Ok(batch))).is_ok()) {
-                _ = block_on(sender.send(Err(error)));
-            }
-        };
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
-        threads.map_err(|cause| Error::unavailable("cannot start threads").because(cause))?.spawn(feed);
-        Ok(Rows { schema, batches })
+        Rows::feed(schema, move |deliver| scan.run(deliver))
     }
 }
 

@@ -8,11 +8,13 @@ mod dedup;
 mod drop;
 mod expire;
 mod get;
+mod hash;
 mod history;
 mod info;
 mod merge;
 mod register;
 mod reindex;
+mod rekey;
 mod rollback;
 mod scan;
 mod tables;
@@ -38,6 +40,8 @@ pub enum Command {
     Info(info::Info),
     History(history::History),
     Check(check::Check),
+    Hash(hash::Hash),
+    Rekey(rekey::Rekey),
     Reindex(reindex::Reindex),
     Compact(compact::Compact),
     Expire(expire::Expire),
@@ -61,6 +65,8 @@ impl Command {
             Self::Info(command) => command.run(session),
             Self::History(command) => command.run(session),
             Self::Check(command) => command.run(session),
+            Self::Hash(command) => command.run(session),
+            Self::Rekey(command) => command.run(session),
             Self::Reindex(command) => command.run(session),
             Self::Compact(command) => command.run(session),
             Self::Expire(command) => command.run(session),

@@ -185,6 +185,18 @@ impl Verdict {
 }
 
 impl Subject<'_> {
+    /// What is wrong with the keys of its rows, whatever their stored hashes say.
+    pub(crate) fn key_faults(&self) -> Result<Vec<Fault>> {
+        let (census, identity, total) = (Census::new(self, None)?, &self.keyed.identity, self.stored_rows());
+        let (positions, dead) = (census.columns(), &RoaringBitmap::new());
+        self.view.scan(&self.files, &identity.columns.select(&positions), |file, mut rows| {
+            rows.batch = identity.columns.widen(&positions, &rows.batch)?;
+            census.add(&Sighting { file, rows: &rows, keys: &identity.keys(&rows.batch)?, hashes: None, dead })?;
+            self.control.step("reading", rows.positions.len(), Some(total))
+        })?;
+        census.finish()?.faults(self)
+    }
+
     /// How many entries one thread takes on at a time: few enough for its cache, and for the memory limit.
     pub(super) fn slice_entries(&self) -> usize {
         (self.budget.slice() / (3 * size_of::<Entry>() * rayon::current_num_threads())).min(64 << 10)

@@ -78,6 +78,12 @@ impl Definition {
         }
     }
 
+    /// Every definition that a table has had, in no order.
+    pub fn all(metadata: &Metadata) -> Result<Vec<Self>> {
+        let numbered = |definition| State { definition, ..State::default() }.definition(metadata);
+        definition_numbers(metadata).map(numbered).collect()
+    }
+
     /// The property that stores this as a table's next definition, and its number. `None` is a new table.
     pub fn property(&self, metadata: Option<&Metadata>) -> Result<((String, String), u32)> {
         let number = metadata.and_then(|metadata| definition_numbers(metadata).max()).unwrap_or(0) + 1;

@@ -19,7 +19,7 @@ pub use expire::{ExpireOptions, Expired};
 pub use reach::Removed;
 pub(crate) use reach::is_collectable;
 pub(crate) use retention::Retention;
-pub(crate) use rewrite::Copying;
+pub(crate) use rewrite::{Copying, Rewrite};
 pub use rollback::{RolledBack, SnapshotChoice};
 pub use tag::{TagOptions, Tagged};
 pub(crate) use tiers::due_for_merging;

@@ -31,7 +31,7 @@ struct Source {
 
 /// New files that wait for their commit.
 pub(crate) struct Rewrite {
-    staging: Staging,
+    staging: Arc<Staging>,
     sources: Vec<Source>,
     written: Written,
     moves: Moves,
@@ -53,19 +53,24 @@ pub(crate) struct Copying<'a> {
 
 impl Copying<'_> {
     pub fn run(&self) -> Result<Rewrite> {
+        self.run_in(Arc::new(Staging::new(self.view.storage())), &[])
+    }
+
+    /// Copies as part of a larger call, and fills the columns at `renewed` anew.
+    pub fn run_in(&self, staging: Arc<Staging>, renewed: &[usize]) -> Result<Rewrite> {
         let Self { table, view, keyed, .. } = *self;
         let (mut bases, mut labels) = (BTreeMap::new(), 0);
         for &file in self.groups.iter().flatten() {
             bases.insert(file, labels);
             labels += view.file(file).record_count;
         }
-        let (budget, staging) = (table.warehouse.budget, Staging::new(view.storage()));
+        let budget = table.warehouse.budget;
         let moves = Moves::new(labels, budget.entries());
         let record = |labels: &[u64], first| moves.record(labels, first);
         let output = Output { view, keyed, staging: &staging, budget, now: chrono::Utc::now().timestamp_micros() };
         let trace = self.outlasts_races.then_some(&record as Trace<'_>);
         let ((), written) = output.write_traced(trace, |writer| {
-            self.rounds().iter().try_for_each(|files| self.copy(writer, files, &bases, labels))
+            self.rounds().iter().try_for_each(|files| self.copy(writer, files, &bases, labels, renewed))
         })?;
         let source = |(file, base)| {
             let (skipped, followed) = (view.dead_rows(file)?, RoaringBitmap::new());
@@ -96,14 +101,24 @@ impl Copying<'_> {
         rounds
     }
 
-    fn copy(&self, writer: &TableWriter<'_>, files: &[u32], bases: &BTreeMap<u32, u64>, total: u64) -> Result<()> {
-        let columns = Columns::stored(self.view.metadata())?;
+    fn copy(
+        &self,
+        writer: &TableWriter<'_>,
+        files: &[u32],
+        bases: &BTreeMap<u32, u64>,
+        total: u64,
+        renewed: &[usize],
+    ) -> Result<()> {
+        let stored = Columns::stored(self.view.metadata())?;
+        let kept: Vec<usize> = (0..stored.fields().len()).filter(|at| !renewed.contains(at)).collect();
+        let columns = stored.select(&kept);
         // Otherwise each thread would read the deletes of the file that they all start on.
         self.view.map_io(files, |&file| self.view.dead_rows(file))?;
         self.view.for_each_split(files, |split| {
             let base = bases[&split.number];
             for rows in self.view.read_live(split, &columns)? {
-                let rows = rows?;
+                let mut rows = rows?;
+                rows.batch = stored.widen(&kept, &rows.batch)?;
                 let labels = || rows.positions.iter().map(|&position| base + u64::from(position)).collect::<Vec<_>>();
                 writer.write(if self.outlasts_races {
                     with_labels(&rows.batch, labels().into())?
@@ -111,7 +126,7 @@ impl Copying<'_> {
                     rows.batch
                 })?;
             }
-            self.control.step("compacting", split.group.rows.len(), Some(total))
+            self.control.step("rewriting", split.group.rows.len(), Some(total))
         })?;
         writer.close_files()
     }
@@ -120,6 +135,11 @@ impl Copying<'_> {
 impl Rewrite {
     pub fn snapshot_id(&self) -> i64 {
         self.staging.snapshot_id()
+    }
+
+    /// The locations of the new files' index segment.
+    pub fn index(&self) -> &[String] {
+        &self.written.index
     }
 
     pub fn warning(&self) -> Option<String> {

@@ -1,9 +1,10 @@
 //! `rollback`: makes another snapshot the current one.
 
 use keyberg_table::View;
-use keyberg_table::metadata::{Metadata, Snapshot};
+use keyberg_table::metadata::{Metadata, Snapshot, Update};
 use serde::{Deserialize, Serialize};
 
+use crate::definition::State;
 use crate::history::show_time;
 use crate::scan::choose_snapshot;
 use crate::{Error, Job, Result, Table};
@@ -62,12 +63,22 @@ impl Table {
                 if report.previous_snapshot_id == Some(snapshot.id()) {
                     return Ok(Some(report));
                 }
+                let columns = columns_before_rekey(metadata, &snapshot)?;
                 // A snapshot whose manifests are gone must not become current.
                 View::at(metadata.clone(), Some(snapshot), &version.storage, &table.warehouse.cache)?;
-                let outcome =
-                    table.target(version, false).commit_updates(&[metadata.move_main_to(report.snapshot_id)])?;
+                let updates: Vec<_> = columns.into_iter().chain([metadata.move_main_to(report.snapshot_id)]).collect();
+                let outcome = table.target(version, false).commit_updates(&updates)?;
                 Ok(table.settle(outcome).map(|_| report))
             })
         })
     }
+}
+
+/// A key definition goes with its columns: back on the other side of a `rekey`, a table has those of that snapshot.
+fn columns_before_rekey(metadata: &Metadata, snapshot: &Snapshot) -> Result<Option<Update>> {
+    let number = |state: Option<State>| state.map(|state| state.definition);
+    let is_crossed = number(State::at(metadata, Some(snapshot))?) != number(State::of(metadata)?);
+    let then = snapshot.details()?.schema_id.and_then(|id| metadata.schema_by_id(id));
+    let differing = then.filter(|then| is_crossed && then.schema_id() != metadata.schema().schema_id());
+    Ok(differing.map(|then| Update::SetSchema(then.as_ref().clone())))
 }

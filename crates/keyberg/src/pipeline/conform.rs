@@ -27,7 +27,7 @@ pub(super) struct Marks {
 }
 
 /// How one source's columns map to the table's.
-pub(super) struct Conformer {
+pub(crate) struct Conformer {
     pub open: OpenSource,
     keyed: Arc<Keyed>,
     reading: Reading,
@@ -144,7 +144,7 @@ impl Conformer {
     }
 
     /// Reads a part under the source's own names. With `only`, the table's other columns are left unfilled.
-    pub fn read(&self, part: &dyn Part, only: Option<&[usize]>) -> Result<(RecordBatch, Marks)> {
+    pub(super) fn read(&self, part: &dyn Part, only: Option<&[usize]>) -> Result<(RecordBatch, Marks)> {
         let only = only.filter(|_| self.bad_rows == BadRows::Refuse);
         let is_read = |place: &usize| {
             only.is_none_or(|only| {
@@ -176,6 +176,11 @@ impl Conformer {
         let mut marks = Marks { origin: rows.origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0 };
         self.inspect(&raw, &mut marks)?;
         Ok((raw, marks))
+    }
+
+    /// A part in the table's columns, where nothing is set aside or marked as a delete.
+    pub fn rows(&self, part: &dyn Part) -> Result<RecordBatch> {
+        self.assemble(&self.read(part, None)?.0, None)
     }
 
     /// The table's columns from what [`Self::read`] gave. Those that keyberg fills are left unfilled.

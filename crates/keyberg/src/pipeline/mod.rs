@@ -19,6 +19,7 @@ mod unique;
 
 pub(crate) use attempt::{delete, is_copy_on_write};
 pub(crate) use call::run;
+pub(crate) use conform::Conformer;
 pub use edit::{Edit, EditKind};
 pub use incoming::Incoming;
 pub use keyberg_lookup::{Entry, KeyGroup, key_groups, par_key_groups};

@@ -66,7 +66,8 @@ impl Preparation<'_> {
         Ok(Prepared { version, is_new, updates, metadata, keyed, state, is_adopted })
     }
 
-    fn create(&self) -> Result<Metadata> {
+    /// The first metadata of a table that is made from the sources.
+    pub fn create(&self) -> Result<Metadata> {
         let (draft, definition) = self.first_columns(true)?;
         self.options.table.new_table(&draft, definition.as_ref())
     }

@@ -1,0 +1,34 @@
+use clap::Args;
+use keyberg::{HashOptions, Input};
+
+use crate::failure::Result;
+use crate::flags::{KeyFlags, ReadFlags, Types};
+use crate::rows::RowOutput;
+use crate::session::Session;
+
+/// Add the hash columns to a file's rows, with no table
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg hash orders.csv --key order_id,line --output hashed.parquet")]
+pub struct Hash {
+    /// Files, folders, globs, s3:// URLs, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<String>,
+    /// Types in place of the inferred ones, such as 'line=int'; hashes depend on them
+    #[arg(long, value_name = "COLUMN=TYPE")]
+    types: Vec<Types>,
+    #[command(flatten)]
+    output: RowOutput,
+    #[command(flatten)]
+    key: KeyFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+impl Hash {
+    pub fn run(self, session: &Session) -> Result {
+        let types = self.types.into_iter().flat_map(|types| types.0).collect();
+        let options = HashOptions { key: self.key.options(), read: self.read.options(), types };
+        let rows = session.warehouse()?.hash(Input::parse(&self.files), options).wait()?;
+        self.output.write(session, &rows.schema().clone(), rows.blocking())
+    }
+}

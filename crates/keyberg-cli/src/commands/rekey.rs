@@ -1,0 +1,54 @@
+use clap::Args;
+use keyberg::{RekeyOptions, Rekeyed};
+
+use crate::failure::Result;
+use crate::flags::{KeyFlags, Types};
+use crate::output::{count, grid, warn};
+use crate::session::Session;
+
+/// Change a table's key definition, and compute its hashes anew; what is left out stays as it is
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg rekey sales.orders --key order_id,line --types line=long --dry-run")]
+pub struct Rekey {
+    table: String,
+    /// Widen columns, such as 'id=long'
+    #[arg(long, value_name = "COLUMN=TYPE")]
+    types: Vec<Types>,
+    /// Drop _ingested_at and _updated_at
+    #[arg(long, conflicts_with = "audit")]
+    no_audit: bool,
+    /// Report what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    key: KeyFlags,
+}
+
+impl Rekey {
+    pub fn run(self, session: &Session) -> Result {
+        let Self { table, types, no_audit, dry_run, key } = self;
+        let types = types.into_iter().flat_map(|types| types.0).collect();
+        let options = RekeyOptions { key: key.options(), no_audit, types, dry_run };
+        let report = session.run(session.table(&table)?.rekey(options))?;
+        warn(&report.warnings);
+        session.show(&report, describe)
+    }
+}
+
+fn describe(report: &Rekeyed) -> String {
+    let outcome = match report.snapshot_id {
+        Some(id) => format!("snapshot {id}"),
+        None if report.dry_run => "dry run, nothing written".into(),
+        None => "no change, no snapshot".into(),
+    };
+    let rewritten = format!("{} in {}", count(report.rows_rewritten, "row"), count(report.files_rewritten, "file"));
+    let facts = [
+        ("before", report.before.as_ref().map_or("no key definition".into(), ToString::to_string)),
+        ("after", report.after.to_string()),
+        ("columns dropped", report.columns_dropped.join(", ")),
+        ("columns added", report.columns_added.join(", ")),
+        ("rewritten", rewritten),
+    ];
+    let facts = facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| vec![name.to_owned(), fact]);
+    format!("{}: {outcome}\n{}", report.table, grid(&[], facts))
+}

@@ -1,0 +1,47 @@
+//! The file that `--output` names. It is replaced only by a whole result, so it may be the command's input too.
+
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use keyberg::{Error, Result};
+use tempfile::NamedTempFile;
+
+pub enum OutputFile {
+    /// A file beside the one that it will replace.
+    Staged(NamedTempFile, PathBuf),
+    /// A pipe or a device.
+    Direct(File),
+}
+
+impl OutputFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        let create = || match path.metadata().ok() {
+            Some(existing) if !existing.is_file() => File::create(path).map(Self::Direct),
+            existing => {
+                let target = if existing.is_some() { path.canonicalize() } else { std::path::absolute(path) }?;
+                let permissions = existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+                let staged =
+                    tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target))?;
+                Ok(Self::Staged(staged, target))
+            }
+        };
+        create().map_err(|cause| Error::io("write", path.display(), cause))
+    }
+
+    pub fn handle(&mut self) -> &mut File {
+        match self {
+            Self::Staged(staged, _) => staged.as_file_mut(),
+            Self::Direct(file) => file,
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Self::Staged(staged, target) = self else { return Ok(()) };
+        let replace = || {
+            staged.as_file().sync_all()?;
+            Ok(staged.persist(&target).map(drop)?)
+        };
+        replace().map_err(|cause| Error::io("write", target.display(), cause))
+    }
+}
