@@ -21,8 +21,9 @@ impl OutputFile {
             existing => {
                 let target = if existing.is_some() { path.canonicalize() } else { std::path::absolute(path) }?;
                 let permissions = existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-                let staged =
-                    tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target))?;
+                let staged = tempfile::Builder::new()
+                    .permissions(permissions)
+                    .tempfile_in(target.parent().unwrap_or(&target))?;
                 Ok(Self::Staged(staged, target))
             }
         };
