@@ -75,9 +75,15 @@ impl Staging {
             // Sending the same commit again is safe: it is conditional on the same base.
             let reply = target.catalog.commit(target.name, target.base(), &updates, self.take_pending());
             let was_refused = matches!(reply, Ok(Outcome::Lost));
-            let error = match if was_refused { self.look_for_snapshot(target) } else { reply } {
-                Ok(Outcome::Lost) => return Ok(Outcome::Lost),
-                Ok(committed) => {
+            let error = match if was_refused { self.look_for_snapshot(target) } else { reply.map(Some) } {
+                Ok(None) if in_doubt => {
+                    let (name, id) = (target.name, self.snapshot_id());
+                    let message =
+                        format!("snapshot {id} may have been committed to {name} and have expired since; run again");
+                    return Err(Error::new(ErrorKind::OutcomeUnknown, message));
+                }
+                Ok(None | Some(Outcome::Lost)) => return Ok(Outcome::Lost),
+                Ok(Some(committed)) => {
                     keep_files();
                     return Ok(committed);
                 }
@@ -100,10 +106,16 @@ impl Staging {
         }
     }
 
-    /// A refusal may be the answer to a repeat of a request that went through.
-    fn look_for_snapshot(&self, target: Target<'_>) -> Result<Outcome> {
+    /// A refusal may be the answer to a repeat of a request that went through. There is no telling once the snapshot
+    /// that has our sequence number has expired.
+    fn look_for_snapshot(&self, target: Target<'_>) -> Result<Option<Outcome>> {
         let latest = target.catalog.load(target.name, Some(target.version).filter(|_| !target.is_staged))?;
-        let ours = latest.filter(|latest| latest.metadata.snapshot(self.snapshot_id()).is_some());
-        Ok(ours.map_or(Outcome::Lost, Outcome::Committed))
+        let Some(latest) = latest else { return Ok(Some(Outcome::Lost)) };
+        if latest.metadata.snapshot(self.snapshot_id()).is_some() {
+            return Ok(Some(Outcome::Committed(latest)));
+        }
+        let (metadata, ours) = (&latest.metadata, target.version.metadata.last_sequence_number() + 1);
+        let is_anothers = metadata.snapshots().iter().any(|snapshot| snapshot.sequence_number() == ours);
+        Ok((is_anothers || metadata.last_sequence_number() < ours).then_some(Outcome::Lost))
     }
 }
