@@ -6,7 +6,7 @@ use keyberg_table::catalog::{Outcome, TableName, Version};
 use keyberg_table::{Target, View};
 use parking_lot::Mutex;
 
-use crate::definition::Keyed;
+use crate::definition::{Keyed, recover_lineage};
 use crate::{Control, Error, Job, Result, Warehouse};
 
 /// A table of a warehouse. Every call looks at the catalog for its latest version, and reuses what is unchanged.
@@ -43,7 +43,7 @@ impl Table {
 
     pub(crate) fn load_if_exists(&self) -> Result<Option<Version>> {
         let known = self.known.lock().clone();
-        let latest = self.warehouse.catalog.load(&self.name, known.as_ref())?;
+        let latest = self.warehouse.catalog.load(&self.name, known.as_ref())?.map(recover_lineage).transpose()?;
         self.known.lock().clone_from(&latest);
         Ok(latest)
     }

@@ -24,7 +24,7 @@ impl Metadata {
     }
 
     /// [`Metadata::parse`] without a copy.
-    pub(crate) fn from_bytes(file: Bytes) -> Result<Self> {
+    pub fn from_bytes(file: Bytes) -> Result<Self> {
         let file = if file.starts_with(&GZIP_MAGIC) { gunzip(&file)? } else { file };
         let text = std::str::from_utf8(&file).map_err(unreadable)?;
         let mut document: Document<'_> = serde_json::from_str(text).map_err(unreadable)?;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use keyberg_table::catalog::Version;
 use keyberg_table::metadata::{Metadata, Snapshot, Update};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Definition;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Followed by a number, the property that holds a definition.
 const DEFINITION: &str = "keyberg.definition.";
@@ -63,6 +64,63 @@ fn history(metadata: &Metadata) -> Result<Vec<Recorded>> {
     metadata.properties().get(HISTORY).map_or(Ok(Vec::new()), |json| parse(HISTORY, json))
 }
 
+/// Where the search for a snapshot's state through its ancestors leads.
+enum Trail<'a> {
+    Found(State),
+    /// No ancestor is keyberg's, and this is the oldest that has not expired.
+    Ends(Option<&'a Snapshot>),
+}
+
+impl<'a> Trail<'a> {
+    fn follow(metadata: &'a Metadata, snapshot: Option<&Snapshot>) -> Result<Self> {
+        let mut oldest = None;
+        for ancestor in snapshot.into_iter().flat_map(|snapshot| metadata.ancestors(snapshot.id())) {
+            if let Some(json) = ancestor.details()?.summary.get(STATE) {
+                return parse(STATE, json).map(Self::Found);
+            }
+            oldest = Some(ancestor);
+        }
+        Ok(Self::Ends(oldest))
+    }
+}
+
+/// Once all of keyberg's snapshots have expired, the latest recorded state may be one that was rolled back. Earlier
+/// metadata files still have the lineage, so this looks there, and adds what it finds to the version's history.
+pub(crate) fn recover_lineage(mut version: Version) -> Result<Version> {
+    let metadata = version.metadata.clone();
+    // A table that is damaged here can still be described and repaired.
+    let Ok(Trail::Ends(Some(oldest))) = Trail::follow(&metadata, metadata.current_snapshot()) else {
+        return Ok(version);
+    };
+    let (Some(parent), Ok(mut history)) = (oldest.parent_id(), history(&metadata)) else { return Ok(version) };
+    let initial = State { definition: definition_numbers(&metadata).min().unwrap_or_default(), ..State::default() };
+    if history.iter().all(|entry| entry.state == initial) || history.iter().any(|entry| entry.snapshot == parent) {
+        return Ok(version);
+    }
+    let mut wanted = parent;
+    for entry in metadata.metadata_log().iter().rev() {
+        let earlier = match version.storage.read(&entry.metadata_file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => break,
+            read => Metadata::from_bytes(read?)?,
+        };
+        let state = match Trail::follow(&earlier, earlier.snapshot(wanted))? {
+            Trail::Found(state) => state,
+            Trail::Ends(oldest) => match oldest.map_or(Some(wanted), Snapshot::parent_id) {
+                Some(further) => {
+                    wanted = further;
+                    continue;
+                }
+                None => initial,
+            },
+        };
+        history.push(Recorded { snapshot: parent, sequence: oldest.sequence_number() - 1, state });
+        version.metadata =
+            metadata.apply(&[Update::SetProperties([(HISTORY.into(), to_json(&history)?)].into())])?.into();
+        break;
+    }
+    Ok(version)
+}
+
 impl Definition {
     /// Reads a stored definition.
     pub fn parse(json: &str) -> Result<Self> {
@@ -100,13 +158,10 @@ impl State {
     /// The state at a snapshot: that of the nearest ancestor that keyberg wrote.
     pub fn at(metadata: &Metadata, snapshot: Option<&Snapshot>) -> Result<Option<Self>> {
         let Some(first) = definition_numbers(metadata).min() else { return Ok(None) };
-        let mut oldest = None;
-        for ancestor in snapshot.into_iter().flat_map(|snapshot| metadata.ancestors(snapshot.id())) {
-            if let Some(json) = ancestor.details()?.summary.get(STATE) {
-                return parse(STATE, json).map(Some);
-            }
-            oldest = Some(ancestor);
-        }
+        let oldest = match Trail::follow(metadata, snapshot)? {
+            Trail::Found(state) => return Ok(Some(state)),
+            Trail::Ends(oldest) => oldest,
+        };
         let history = history(metadata)?;
         let expired = oldest.and_then(|oldest| {
             let parent = oldest.parent_id()?;

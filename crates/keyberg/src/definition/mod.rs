@@ -7,6 +7,7 @@ mod stated;
 use keyberg_hash::{Normalize, Recipe};
 pub use keyed::Keyed;
 pub(crate) use keyed::describe_value;
+pub(crate) use lineage::recover_lineage;
 pub use lineage::{Lookback, State};
 use serde::{Deserialize, Serialize};
 pub use stated::{HashChoice, KeyOptions};
