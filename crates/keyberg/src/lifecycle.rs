@@ -1,11 +1,7 @@
 //! `create`, `register` and `drop`: a table enters the catalog, and leaves it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use keyberg_input::ReadOptions;
-use keyberg_lookup::index::{self, is_segment_file};
 use keyberg_table::catalog::Version;
-use keyberg_table::manifest::{read_manifest, read_manifest_list};
 use keyberg_table::metadata::Metadata;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -111,55 +107,6 @@ impl Table {
             table.warehouse.catalog.drop_table(table.name())?;
             Ok(Dropped { table: table.name().to_string(), metadata_location, files_deleted: 0 })
         })
-    }
-
-    /// Removes the table from the catalog, then deletes its index and the files that its metadata reaches.
-    pub fn purge(&self) -> Job<Dropped> {
-        self.job(|table, _| {
-            let version = table.load()?;
-            table.refuse_shared_files(&version.metadata)?;
-            let files = table.own_files(&version)?;
-            table.warehouse.catalog.drop_table(table.name())?;
-            version.storage.delete(&files).map_err(|error| error.context("the table is dropped, and files remain"))?;
-            Ok(Dropped { table: table.name().to_string(), metadata_location: None, files_deleted: files.len() as u64 })
-        })
-    }
-
-    fn refuse_shared_files(&self, metadata: &Metadata) -> Result<()> {
-        let refuse =
-            |why: String| Err(Error::input(format!("cannot purge {}: {why}; drop it without --purge", self.name())));
-        if !metadata.property_or("gc.enabled", true)? {
-            return refuse("gc.enabled is false, so its files may belong to another table".into());
-        }
-        let catalog = &self.warehouse.catalog;
-        let others: Vec<_> = catalog.list()?.into_iter().filter(|name| name != self.name()).collect();
-        // Tables that we may not read, or cannot, do not hold up the purge.
-        let uuid = |name: &_| Ok(catalog.load(name, None).ok().flatten().map(|other| other.metadata.uuid()));
-        let uuids = self.warehouse.storage.map_io(metadata.location(), &others, uuid)?;
-        match uuids.iter().position(|&uuid| uuid == Some(metadata.uuid())) {
-            Some(twin) => refuse(format!("the same table is registered as {}", others[twin])),
-            None => Ok(()),
-        }
-    }
-
-    fn own_files(&self, version: &Version) -> Result<Vec<String>> {
-        let (Version { metadata, storage, .. }, cache) = (version, &self.warehouse.cache);
-        let (mut files, mut manifests) = (BTreeSet::from([version.metadata_location.clone()]), BTreeMap::new());
-        files.extend(metadata.metadata_log().iter().map(|entry| entry.metadata_file.clone()));
-        files.extend(metadata.statistics_files().map(|(_, location)| location.to_owned()));
-        for snapshot in metadata.snapshots() {
-            files.insert(snapshot.details()?.manifest_list.clone());
-            let listed = read_manifest_list(storage, cache, snapshot)?;
-            manifests.extend(listed.into_iter().map(|info| (info.manifest_path.clone(), info)));
-        }
-        for (location, info) in manifests {
-            files.extend(
-                read_manifest(storage, cache, metadata, &info)?.files.iter().map(|file| file.file_path.clone()),
-            );
-            files.insert(location);
-        }
-        let index = storage.list(&index::folder(metadata))?.into_iter().map(|object| object.location);
-        Ok(files.into_iter().chain(index.filter(|location| is_segment_file(location))).collect())
     }
 }
 

@@ -30,7 +30,9 @@ impl Values {
             _ if is_for_column("fpp") => Self::Fraction,
             _ if property.contains(".column.") => return None,
             _ if ends(&[".enabled"]) => Self::Flag,
-            _ if ends(&["-bytes", "-ms", "-retries", "-to-keep", "-to-merge", "-versions-max"]) => Self::Count,
+            _ if ends(&["-bytes", "-ms", "-retries", "-snapshots", "-to-keep", "-to-merge", "-versions-max"]) => {
+                Self::Count
+            }
             _ => return None,
         })
     }

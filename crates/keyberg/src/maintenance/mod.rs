@@ -3,6 +3,7 @@
 mod compact;
 mod expire;
 mod moves;
+mod purge;
 mod reach;
 mod retention;
 mod rewrite;
