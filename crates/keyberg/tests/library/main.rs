@@ -1,7 +1,21 @@
 //! The library's tests, in one binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod dedup;
+mod definitions;
+mod engine;
 mod first_steps;
+mod identity;
+mod index;
 mod maintenance;
+mod model;
+mod mutation;
+mod order;
+mod races;
+mod safety;
 mod salt;
+mod simulation;
 mod support;
+mod tables;
+mod tap;
+mod work;

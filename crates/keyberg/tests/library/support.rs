@@ -16,7 +16,8 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        // Syncing to a disk would take most of the time.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let table = open(&folder, Settings::default()).table("test.t").wait().unwrap();
         Self { folder, table }
     }
@@ -60,4 +61,60 @@ pub fn rows(table: &Table, columns: &str) -> Vec<String> {
         table.scan(options).wait().unwrap().blocking().flat_map(|batch| lines(&batch.unwrap())).collect();
     rows.sort();
     rows
+}
+
+impl Fixture {
+    /// A table made by a merge of [`csv`] text, with a key such as `a,b`.
+    pub fn keyed(key: &str, text: &str) -> Self {
+        let table = Self::new();
+        table.merge(csv(text)).key(key.split(',')).wait().unwrap();
+        table
+    }
+
+    /// An empty table with columns such as `id long not null, v string`, and these [`options`].
+    pub fn declared(columns: &str, json: serde_json::Value) -> Self {
+        let (table, columns) = (Self::new(), keyberg::syntax::split_list(columns));
+        let columns = columns.iter().map(|column| column.parse().unwrap()).collect();
+        table.create(keyberg::CreateOptions { columns, ..options(json) }).wait().unwrap();
+        table
+    }
+
+    /// The files under the table's folder whose path has `part` in it.
+    pub fn files_on_disk(&self, part: &str) -> Vec<String> {
+        let listed = keyberg_table::storage::Storage::default().list(self.folder.path().join("test").to_str().unwrap());
+        let mut paths: Vec<_> = listed.unwrap().into_iter().map(|object| object.location).collect();
+        paths.retain(|path| path[self.folder.path().as_os_str().len()..].contains(part));
+        paths.sort();
+        paths
+    }
+}
+
+/// Options of any kind, from their JSON form.
+pub fn options<T: serde::de::DeserializeOwned>(json: serde_json::Value) -> T {
+    serde_json::from_value(json).unwrap()
+}
+
+/// Asserts that a call was refused as wrong input, with a message that has all these parts.
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(outcome: keyberg::Result<T>, parts: &[&str]) {
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), keyberg::ErrorKind::Input, "{error}");
+    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{parts:?} are not all in: {error}");
+}
+
+/// Runs `test` for `default` seeds. `KEYBERG_SEED` names one, and `KEYBERG_SEEDS` says how many to run from there.
+pub fn for_each_seed(default: u64, test: impl Fn(u64) + Sync) {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let (first, count) = number("KEYBERG_SEED").map_or((0, default), |seed| (seed, 1));
+    let seeds = first..first + number("KEYBERG_SEEDS").unwrap_or(count);
+    let (seeds, failed) = (parking_lot::Mutex::new(seeds), parking_lot::Mutex::new(Vec::new()));
+    let next = || seeds.lock().next().filter(|_| failed.lock().len() < 5);
+    let lane = || {
+        let fails = |&seed: &u64| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(seed))).is_err();
+        std::iter::from_fn(next).filter(fails).for_each(|seed| failed.lock().push(seed));
+    };
+    let lanes = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..lanes).for_each(|_| _ = scope.spawn(lane)));
+    let failed = failed.into_inner();
+    assert!(failed.is_empty(), "these seeds failed, and KEYBERG_SEED replays one: {failed:?}");
 }
