@@ -161,4 +161,8 @@ impl Part for FolderPart {
     fn is_cheap_to_reread(&self) -> bool {
         self.part.is_cheap_to_reread()
     }
+
+    fn row_bytes(&self) -> Result<usize> {
+        self.part.row_bytes()
+    }
 }

@@ -34,8 +34,8 @@ mod types;
 mod value;
 
 pub use cast::cast_exact;
-pub use error::{Error, Result};
-pub use feed::Feed;
+pub use error::{Error, Result, silence_decoder_panics};
+pub use feed::{Feed, Position};
 pub use infer::{Hints, infer_schema};
 pub use names::match_columns;
 pub use options::{DateOrder, DecimalMark, Delimiter, Format, ReadOptions};

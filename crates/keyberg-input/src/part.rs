@@ -13,7 +13,7 @@ use crate::value::{Converted, Fault};
 pub(crate) type Parts = Box<dyn Iterator<Item = Result<Box<dyn Part>>> + Send>;
 
 /// A column to read, and the type to read it as.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Wanted {
     /// Its position in [`Source::columns`](crate::Source::columns).
     pub column: usize,
@@ -38,6 +38,9 @@ pub trait Part: Send + Sync {
 
     /// Whether the part holds little memory of its own and reads one column without decoding the others.
     fn is_cheap_to_reread(&self) -> bool;
+
+    /// About the bytes that one of its rows takes in memory. It reads every column.
+    fn row_bytes(&self) -> Result<usize>;
 }
 
 /// The rows of a part.

@@ -1,5 +1,6 @@
 //! Sources whose values are spelled out: CSV, JSON Lines and worksheets.
 
+pub mod ahead;
 mod csv;
 pub mod cut;
 pub mod dialect;
@@ -34,6 +35,8 @@ const GLANCE_BYTES: usize = 256 << 10;
 pub struct TextSource {
     pub name: Arc<str>,
     pub options: ReadOptions,
+    /// For a feed's text.
+    pub ahead: Option<ahead::Ahead>,
     body: Body,
     first_columns: Vec<String>,
     /// Set once a JSON Lines file is known to have no other keys. Starts with `first_columns`.
@@ -63,7 +66,7 @@ fn text_of(name: &str, store: &Store, options: &ReadOptions) -> Result<Reader> {
 impl TextSource {
     fn new(name: &str, body: Body, first_columns: Vec<String>, options: &ReadOptions) -> Self {
         let (all_columns, evidence) = Default::default();
-        Self { name: name.into(), options: options.clone(), body, first_columns, all_columns, evidence }
+        Self { name: name.into(), options: options.clone(), ahead: None, body, first_columns, all_columns, evidence }
     }
 
     pub fn open(name: &str, store: Store, format: Option<Format>, options: &ReadOptions) -> Result<Self> {

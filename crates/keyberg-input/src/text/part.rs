@@ -24,6 +24,11 @@ pub enum Piece {
 }
 
 impl TextPart {
+    pub fn first_line(&self) -> Option<u64> {
+        let Piece::Lines(chunk) = &self.piece else { return None };
+        Some(chunk.first_line)
+    }
+
     pub fn with_grid<T>(&self, work: impl FnOnce(Grid) -> Result<T>) -> Result<T> {
         let source = self.source.as_ref();
         let text = match &self.piece {
@@ -64,6 +69,9 @@ impl Part for TextPart {
     fn read(&self, wanted: &[Wanted], bad_rows: BadRows) -> Result<Rows> {
         let source = &self.source;
         check_wanted(&source.name, wanted, source.columns().len())?;
+        if let Some(rows) = source.ahead.as_ref().and_then(|ahead| ahead.take(self.first_line()?, wanted)) {
+            return Ok(rows);
+        }
         self.with_grid(|mut grid| {
             if let Some((line, key)) = &grid.new_key {
                 return Err(Error::new_column(format!("{}, line {line}", source.name), key));
@@ -85,6 +93,12 @@ impl Part for TextPart {
 
     fn is_cheap_to_reread(&self) -> bool {
         false
+    }
+
+    fn row_bytes(&self) -> Result<usize> {
+        self.with_grid(|grid| {
+            Ok(grid.columns.iter().flatten().map(|cell| cell.text.len() + 4).sum::<usize>() / grid.lines.len().max(1))
+        })
     }
 }
 

@@ -20,7 +20,7 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|array| array_bytes(array)).sum()
 }
 
-fn array_bytes(array: &dyn Array) -> usize {
+pub(super) fn array_bytes(array: &dyn Array) -> usize {
     let share = |items: &dyn Array, count: usize| array_bytes(items) / items.len().max(1) * count;
     match array.data_type() {
         DataType::Dictionary(..) => share(array.as_any_dictionary().values(), array.len()),

@@ -147,6 +147,11 @@ impl Part for TypedPart {
     fn is_cheap_to_reread(&self) -> bool {
         self.piece.is_cheap_to_reread()
     }
+
+    fn row_bytes(&self) -> Result<usize> {
+        let arrays = self.piece.load(&(0..self.source.columns.len()).collect::<Vec<_>>())?;
+        Ok(arrays.iter().map(|array| batches::array_bytes(array)).sum::<usize>() / self.piece.len().max(1))
+    }
 }
 
 impl TypedPart {

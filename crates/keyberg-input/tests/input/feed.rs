@@ -2,7 +2,7 @@
 
 use std::io::{PipeWriter, Write};
 
-use keyberg_input::{BadRows, Feed, ReadOptions};
+use keyberg_input::{BadRows, Feed, Position, ReadOptions};
 
 use crate::support::*;
 
@@ -44,4 +44,43 @@ fn whole_arrow_batches_come_before_the_error_of_a_cut_one() {
     let parts = read(&feed.next_source().unwrap().unwrap(), &schema(&["Int64"]), BadRows::Refuse).unwrap();
     assert_eq!((lines(&parts).len(), parts[0].origin.describe(0).as_str()), (2, "stdin, row 3"));
     assert_refused(feed.next_source(), &["ends early"]);
+}
+
+fn replay(input: &[u8], from: Option<Position>) -> keyberg_input::Result<(Vec<String>, Position)> {
+    let feed = Feed::new(Box::new(std::io::Cursor::new(input.to_vec())), &ReadOptions::default());
+    let (mut feed, mut rows) = (from.into_iter().fold(feed, Feed::resuming_from), Vec::new());
+    while let Some(source) = feed.next_source()? {
+        rows.extend(load(&source)?);
+    }
+    Ok((rows, feed.position()))
+}
+
+#[test]
+fn a_replay_goes_on_where_the_last_run_ended() {
+    let (_, position) = replay(b"id,note\n1,\"a\nb\"\n2,c", None).unwrap();
+    assert_eq!(position.number, 4);
+    let longer = b"id,note\n1,\"a\nb\"\n2,c\n3,d\n";
+    assert_eq!(replay(longer, Some(position)).unwrap(), (vec!["3|d".into()], replay(longer, None).unwrap().1));
+
+    let (_, position) = replay(&ipc_stream(&[numbers(0..2)]), None).unwrap();
+    assert_eq!(replay(&ipc_stream(&[numbers(0..2), numbers(2..4)]), Some(position)).unwrap().0, ["2", "3"]);
+    assert_refused(replay(&ipc_stream(&[numbers(1..3), numbers(2..4)]), Some(position)), &["differs"]);
+}
+
+#[test]
+fn other_input_is_not_taken_for_a_replay() {
+    let position = Some(replay(b"id,note\n1,a\n2,b\n", None).unwrap().1);
+    assert_refused(replay(b"id,note\n1,a\n2,x\n3,c\n", position), &["differs", "another --writer"]);
+    assert_refused(replay(b"id,note\n1,a\n2,bb\n", position), &["differs"]);
+    assert_refused(replay(b"id,note\n7,a\n", position), &["shorter"]);
+}
+
+#[test]
+fn text_that_was_parsed_ahead_can_be_read_as_other_types() {
+    let (mut feed, mut writer) = open();
+    let mut next = |text: &[u8]| writer.write_all(text).map(|()| feed.next_source().unwrap().unwrap()).unwrap();
+    assert_eq!(read_as(&next(b"a,b\n1,2\n"), &["Int32"]).unwrap(), ["1"]);
+    assert_eq!(read_as(&next(b"3,4\n"), &["Int32"]).unwrap(), ["3"]);
+    assert_eq!(read_as(&next(b"5,6\n"), &["Int32", "Int32"]).unwrap(), ["5|6"]);
+    assert_refused(read_as(&next(b"7,x\n"), &["Int32", "Int32"]), &["line 5"]);
 }

@@ -1,20 +1,28 @@
 //! Turns a stream that stays open into a series of sources.
 
-use std::io::{self, Read};
+mod position;
+mod pump;
+
+use std::io::Read;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 
-use crate::detect::{self, Reader};
+pub use self::position::Position;
+use self::position::Progress;
+use self::pump::{Outlet, pump};
+use crate::detect;
 use crate::error::{Error, Result};
 use crate::limits::{RECORD_BYTES, fits_part};
 use crate::options::{Format, ReadOptions};
-use crate::source::Source;
+use crate::source::{Body, Source};
+use crate::text::ahead::{Ahead, LastWanted};
 use crate::text::cut::{CHUNK_BYTES, Cutter};
 use crate::text::dialect::Dialect;
 use crate::text::{Syntax, TextSource};
-use crate::typed::ipc::IpcStream;
 use crate::typed::{TypedSource, batch_bytes};
 
 const NAME: &str = "stdin";
@@ -35,7 +43,11 @@ pub struct Feed {
     text: Option<(Syntax, Cutter)>,
     /// The JSON keys seen so far.
     columns: Vec<String>,
-    rows_before: u64,
+    progress: Progress,
+    last_wanted: LastWanted,
+    is_stopped: Arc<AtomicBool>,
+    /// Whether nothing more will arrive.
+    is_closed: bool,
 }
 
 enum Arrival {
@@ -47,29 +59,63 @@ impl Feed {
     /// Starts reading.
     pub fn new(reader: Box<dyn Read + Send>, options: &ReadOptions) -> Self {
         let (sender, arrivals) = sync_channel(BACKLOG);
-        let own_options = options.clone();
+        let is_stopped = Arc::new(AtomicBool::new(false));
+        let (own_options, outlet) = (options.clone(), Outlet { sender, is_stopped: is_stopped.clone() });
         let started = std::thread::Builder::new().name("keyberg-feed".into()).spawn(move || {
-            if let Err(error) = pump(reader, &own_options, &sender) {
+            if let Err(error) = pump(reader, &own_options, &outlet) {
                 // Nobody is left to tell if the feed was dropped.
-                _ = sender.send(Err(error));
+                _ = outlet.sender.send(Err(error));
             }
         });
         let failure = started.err().map(|cause| Error::unreadable(NAME, cause));
-        let (start, columns) = Default::default();
-        Self { options: options.clone(), arrivals, failure, start, text: None, columns, rows_before: 0 }
+        let (start, text, columns, progress, last_wanted, is_closed) = Default::default();
+        let options = options.clone();
+        Self { options, arrivals, failure, start, text, columns, progress, last_wanted, is_stopped, is_closed }
+    }
+
+    /// Drops the records before `position`, and fails unless they are the ones that it was taken after.
+    #[must_use]
+    pub fn resuming_from(mut self, position: Position) -> Self {
+        self.progress.resume_from = Some(position);
+        self
+    }
+
+    /// The place after the last source.
+    pub fn position(&self) -> Position {
+        self.progress.position()
+    }
+
+    /// Reads no further. The whole records that have arrived can still be taken.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the stream has ended. Its last records may not have been taken yet.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
     }
 
     /// Waits for a whole record, then returns all that have arrived, up to a part; `None` once the stream has ended.
     ///
     /// The columns of JSON Lines are all the keys seen so far, so they can grow from one source to the next.
     pub fn next_source(&mut self) -> Result<Option<Source>> {
-        let outcome = self.wait_for_source();
+        self.next_until(None)
+    }
+
+    /// Gathers records for `time` or until they fill a part; `None` if no whole record came.
+    pub fn next_source_within(&mut self, time: Duration) -> Result<Option<Source>> {
+        self.next_until(Some(Instant::now() + time))
+    }
+
+    fn next_until(&mut self, deadline: Option<Instant>) -> Result<Option<Source>> {
+        let outcome = self.wait_for_source(deadline);
         outcome.inspect_err(|error| (self.failure, self.text) = (Some(error.clone()), None))
     }
 
-    fn wait_for_source(&mut self) -> Result<Option<Source>> {
-        let mut batches = self.take_arrived(None);
+    fn wait_for_source(&mut self, deadline: Option<Instant>) -> Result<Option<Source>> {
+        let mut needs_more = false;
         loop {
+            let (batches, has_more) = self.take_arrived(needs_more, deadline)?;
             if let Some(source) = self.batch_source(batches) {
                 return Ok(Some(source));
             }
@@ -79,28 +125,40 @@ impl Feed {
             if let Some(failure) = &self.failure {
                 return Err(failure.clone());
             }
-            let Ok(arrival) = self.arrivals.recv() else { return self.finish() };
-            batches = self.take_arrived(Some(arrival));
+            if self.is_closed && !self.is_stopped.load(Ordering::Relaxed) {
+                return self.finish();
+            }
+            if needs_more && !has_more {
+                return Ok(None);
+            }
+            needs_more = true;
         }
     }
 
-    /// Takes in what is waiting, up to about a part.
-    fn take_arrived(&mut self, mut first: Option<Result<Arrival>>) -> Vec<RecordBatch> {
-        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    /// Takes in about a part at most, and says whether anything came. Without a deadline it waits only if it must.
+    fn take_arrived(&mut self, needs_more: bool, deadline: Option<Instant>) -> Result<(Vec<RecordBatch>, bool)> {
+        let (mut batches, mut rows, mut bytes, mut has_more) = (Vec::new(), 0, 0, false);
         while self.failure.is_none()
-            && (first.is_some() || fits_part(rows, bytes) && self.pending().len() < CHUNK_BYTES)
+            && (needs_more && !has_more || fits_part(rows, bytes) && self.pending().len() < CHUNK_BYTES)
         {
-            match first.take().or_else(|| self.arrivals.try_recv().ok()) {
-                Some(Ok(Arrival::Text(text))) => self.pending().extend_from_slice(&text),
-                Some(Ok(Arrival::Batch(batch))) => {
+            let patience = if needs_more && !has_more { Duration::MAX } else { Duration::ZERO };
+            let patience = deadline.map_or(patience, |deadline| deadline.saturating_duration_since(Instant::now()));
+            match self.arrivals.recv_timeout(patience) {
+                Ok(Ok(Arrival::Text(text))) => self.pending().extend_from_slice(&text),
+                Ok(Ok(Arrival::Batch(batch))) if batch.num_rows() > 0 && self.progress.pass_batch(&batch)? => {
                     (rows, bytes) = (rows + batch.num_rows(), bytes + batch_bytes(&batch));
-                    batches.extend((batch.num_rows() > 0).then_some(batch));
+                    batches.push(batch);
                 }
-                Some(Err(error)) => self.failure = Some(error),
-                None => break,
+                Ok(Ok(Arrival::Batch(_))) => {}
+                Ok(Err(error)) => self.failure = Some(error),
+                Err(silence) => {
+                    self.is_closed = silence == RecvTimeoutError::Disconnected;
+                    break;
+                }
             }
+            has_more = true;
         }
-        batches
+        Ok((batches, has_more))
     }
 
     fn pending(&mut self) -> &mut Vec<u8> {
@@ -108,8 +166,8 @@ impl Feed {
     }
 
     fn batch_source(&mut self, batches: Vec<RecordBatch>) -> Option<Source> {
-        let (schema, rows_before) = (batches.first()?.schema(), self.rows_before);
-        self.rows_before += batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
+        let (schema, rows_before) = (batches.first()?.schema(), self.position().number - rows);
         Some(Source::typed(TypedSource::from_batches(NAME, schema, batches, rows_before, &self.options)))
     }
 
@@ -117,11 +175,21 @@ impl Feed {
         self.detect_syntax(false)?;
         let Some((syntax, cutter)) = &mut self.text else { return Ok(None) };
         while let Some(chunk) = cutter.cut()? {
+            if self.progress.resume_from.is_some() {
+                // JSON keys count as seen, as they did before.
+                let text = TextSource::arrived(NAME, chunk.clone(), syntax.clone(), &self.columns, &self.options)?;
+                self.columns = text.columns().to_vec();
+            }
+            let chunk = self.progress.pass_text(chunk, syntax.newline())?;
             if !chunk.bytes.trim_ascii().is_empty() {
                 let size = chunk.bytes.len() as u64;
-                let text = TextSource::arrived(NAME, chunk, syntax.clone(), &self.columns, &self.options)?;
-                self.columns = text.columns().to_vec();
-                return Ok(Some(Source::text(text, size)));
+                let mut text = TextSource::arrived(NAME, chunk, syntax.clone(), &self.columns, &self.options)?;
+                (self.columns, text.ahead) = (text.columns().to_vec(), Some(Ahead::new(&self.last_wanted)));
+                let source = Source::text(text, size);
+                if let Body::Text(text) = &source.body {
+                    text.parse_ahead();
+                }
+                return Ok(Some(source));
             }
         }
         Ok(None)
@@ -130,7 +198,7 @@ impl Feed {
     fn finish(&mut self) -> Result<Option<Source>> {
         self.detect_syntax(true)?;
         self.text.iter_mut().for_each(|(_, cutter)| cutter.at_end = true);
-        self.text_source()
+        self.text_source()?.map_or_else(|| self.progress.finish().map(|()| None), |source| Ok(Some(source)))
     }
 
     /// Tells the syntax from the fewest lines that hold a header, since how many more have arrived is chance.
@@ -171,37 +239,5 @@ impl Feed {
         cutter.pending = std::mem::take(&mut self.start);
         self.text = Some((syntax, cutter));
         Ok(())
-    }
-}
-
-/// Sends what arrives until the stream ends or the feed is dropped.
-fn pump(reader: Reader, options: &ReadOptions, sender: &SyncSender<Result<Arrival>>) -> Result<()> {
-    let unreadable = |cause| Error::unreadable(NAME, cause);
-    let (start, reader) =
-        detect::decompressed(reader).and_then(|reader| detect::peek(reader, 4)).map_err(unreadable)?;
-    match detect::format_of(NAME, &start, options) {
-        _ if start.is_empty() => Ok(()),
-        Some(Format::Parquet | Format::Xlsx) => {
-            Err(Error::at(NAME, "only CSV, JSON Lines and Arrow streams can be read as they arrive"))
-        }
-        Some(Format::Arrow) => {
-            let mut stream = IpcStream::open(NAME, reader, false)?;
-            while let Some(batch) = stream.next_batch()?
-                && sender.send(Ok(Arrival::Batch(batch))).is_ok()
-            {}
-            Ok(())
-        }
-        _ => pump_text(detect::decoded(reader, options).map_err(unreadable)?, sender).map_err(unreadable),
-    }
-}
-
-fn pump_text(mut reader: Reader, sender: &SyncSender<Result<Arrival>>) -> io::Result<()> {
-    let mut buffer = vec![0; READ_BYTES];
-    loop {
-        match reader.read(&mut buffer) {
-            Ok(count) if count > 0 && sender.send(Ok(Arrival::Text(buffer[..count].to_vec()))).is_ok() => {}
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return outcome.map(drop),
-        }
     }
 }
