@@ -12,7 +12,8 @@ from pyiceberg.table import StaticTable
 
 from support.needs import ROOT
 
-BINARY = os.environ.get("KEYBERG") or ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/keyberg"
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+BINARY = os.environ.get("KEYBERG") or TARGET / "debug/keyberg"
 OUTCOMES = ("inserted", "updated", "deleted", "unchanged", "stale", "duplicates")
 
 

@@ -215,6 +215,7 @@ impl WriteFlags {
             batch_id: self.batch_id,
             dry_run: self.dry_run,
             rejects: self.rejects,
+            ..WriteOptions::default()
         }
     }
 }

@@ -31,6 +31,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    keyberg::silence_decoder_panics();
     let Arguments { session, command } = Arguments::parse();
     command.run(&session).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

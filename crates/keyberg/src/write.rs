@@ -67,6 +67,12 @@ pub struct WriteOptions {
     pub evolve_schema: bool,
     /// Skips the batch if this writer has loaded this number or a higher one.
     pub batch_id: Option<BatchId>,
+    /// A checksum of the writer's input up to the end of this batch, to be recorded with `batch_id`.
+    #[serde(skip)]
+    pub batch_checksum: Option<u32>,
+    /// Properties that the table gets only if this write creates it, unless they are stated otherwise.
+    #[serde(skip)]
+    pub new_table_properties: BTreeMap<String, String>,
     /// Reports what would change, and changes nothing.
     pub dry_run: bool,
     /// A JSON Lines file that gets the rows that cannot be read; the others are loaded.

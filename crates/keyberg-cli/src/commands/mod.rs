@@ -3,6 +3,7 @@
 mod alter;
 mod check;
 mod compact;
+mod completions;
 mod create;
 mod dedup;
 mod drop;
@@ -11,12 +12,14 @@ mod get;
 mod hash;
 mod history;
 mod info;
+mod ingest;
 mod merge;
 mod register;
 mod reindex;
 mod rekey;
 mod rollback;
 mod scan;
+mod skew;
 mod tables;
 mod tag;
 mod vacuum;
@@ -30,6 +33,7 @@ use crate::session::Session;
 pub enum Command {
     Merge(merge::Merge),
     Dedup(dedup::Dedup),
+    Ingest(ingest::Ingest),
     Get(get::Get),
     Scan(scan::Scan),
     Tables(tables::Tables),
@@ -42,12 +46,14 @@ pub enum Command {
     Check(check::Check),
     Hash(hash::Hash),
     Rekey(rekey::Rekey),
+    Skew(skew::Skew),
     Reindex(reindex::Reindex),
     Compact(compact::Compact),
     Expire(expire::Expire),
     Vacuum(vacuum::Vacuum),
     Rollback(rollback::Rollback),
     Tag(tag::Tag),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -55,6 +61,9 @@ impl Command {
         match self {
             Self::Merge(command) => command.run(session),
             Self::Dedup(command) => command.run(session),
+            Self::Ingest(command) => command.run(session),
+            Self::Skew(command) => command.run(session),
+            Self::Completions(command) => command.run(),
             Self::Get(command) => command.run(session),
             Self::Scan(command) => command.run(session),
             Self::Tables(command) => command.run(session),

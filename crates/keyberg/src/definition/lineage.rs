@@ -36,6 +36,9 @@ pub struct State {
     /// Each writer's last batch number.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub batches: BTreeMap<String, u64>,
+    /// For the writers that replay their input, its checksum up to their last batch.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, u32>,
     /// The narrowest window that `dedup` has used: keys may repeat outside it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lookback: Option<Lookback>,

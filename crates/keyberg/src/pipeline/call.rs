@@ -192,7 +192,11 @@ impl Call<'_> {
         proposal: Proposal,
     ) -> Result<bool> {
         self.control.step("committing", 0, None)?;
-        state.batches.extend(self.options.batch_id.iter().map(|id| (id.writer.clone(), id.number)));
+        if let Some(id) = &self.options.batch_id {
+            state.batches.insert(id.writer.clone(), id.number);
+            state.checksums.remove(&id.writer);
+            state.checksums.extend(self.options.batch_checksum.map(|checksum| (id.writer.clone(), checksum)));
+        }
         let commit = Commit {
             table: self.table,
             version: &prepared.version,

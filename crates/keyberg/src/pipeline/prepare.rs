@@ -69,7 +69,9 @@ impl Preparation<'_> {
     /// The first metadata of a table that is made from the sources.
     pub fn create(&self) -> Result<Metadata> {
         let (draft, definition) = self.first_columns(true)?;
-        self.options.table.new_table(&draft, definition.as_ref())
+        let mut layout = self.options.table.clone();
+        layout.properties = self.options.new_table_properties.clone().into_iter().chain(layout.properties).collect();
+        layout.new_table(&draft, definition.as_ref())
     }
 
     /// The columns of a table that is made from the sources, and its definition if it is to have one.

@@ -1,7 +1,188 @@
 //! Hot keys: finding them, and the salt plan that spreads them.
 
+mod advice;
+mod count;
+mod keys;
 mod salt;
+mod spread;
 mod values;
 
+use std::num::NonZeroU32;
+
+pub use advice::Advice;
 pub use salt::{Salt, SaltPlan};
+use serde::{Deserialize, Serialize};
+pub use spread::RowsPerKey;
 pub use values::{KeyColumn, KeyValues};
+
+use self::keys::{FileKeys, Keys, TableKeys};
+use crate::settings::Budget;
+use crate::{Control, Error, Input, Job, ReadOptions, Result, Table, Warehouse};
+
+/// The most keys that a report lists.
+const MOST_LISTED: usize = 10_000;
+
+/// What to measure.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SkewOptions {
+    /// The columns that rows are joined or grouped by.
+    pub by: Vec<String>,
+    /// Estimates from this share of the rows and of the keys, above 0 and up to 1. By default every count is exact.
+    pub sample: Option<f64>,
+    /// How many of the hottest keys to list, up to 10,000.
+    pub top: usize,
+    /// The bytes of memory of one worker of the engine that will join or group.
+    pub worker_memory: u64,
+    /// Where the plan's salt comes from.
+    pub salt: Salt,
+    /// How to read files.
+    #[serde(flatten)]
+    pub read: ReadOptions,
+}
+
+impl Default for SkewOptions {
+    fn default() -> Self {
+        let (by, sample, salt, read) = Default::default();
+        Self { by, sample, top: 10, worker_memory: 4 << 30, salt, read }
+    }
+}
+
+impl SkewOptions {
+    /// The default options for these columns.
+    pub fn by(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { by: crate::write::strings(columns), ..Self::default() }
+    }
+
+    fn check(&self) -> Result<()> {
+        let refusals = [
+            (self.by.is_empty(), "name the columns to count by, with --by"),
+            (self.sample.is_some_and(|share| !(share > 0.0 && share <= 1.0)), "--sample must be above 0 and at most 1"),
+            (!(1..=MOST_LISTED).contains(&self.top), "--top must be from 1 to 10,000"),
+            (self.worker_memory == 0, "--worker-memory must be above 0"),
+        ];
+        refusals.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, refusal)| Err(Error::input(refusal)))
+    }
+}
+
+/// One of the keys with the most rows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HotKey {
+    /// Its values.
+    pub values: KeyValues,
+    /// Its rows.
+    pub rows: u64,
+    /// Their share of all rows, from 0 to 1.
+    pub share: f64,
+}
+
+/// How rows are spread over keys, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SkewReport {
+    /// The columns that were counted by.
+    pub key: Vec<KeyColumn>,
+    /// The share that was sampled, if the figures other than `rows` are estimates.
+    pub sample: Option<f64>,
+    /// All rows.
+    pub rows: u64,
+    /// The distinct keys, where NULL equals NULL.
+    pub distinct_keys: u64,
+    /// How many rows a key has.
+    pub rows_per_key: RowsPerKey,
+    /// The maximum over the median.
+    pub skew_ratio: f64,
+    /// The hottest key's share of the rows, from 0 to 1.
+    pub top_share: f64,
+    /// The hottest keys, hottest first.
+    pub hottest: Vec<HotKey>,
+    /// What to do.
+    pub advice: Advice,
+    /// About the bytes that the hottest key's rows take in memory, if the advice is to salt.
+    pub hot_key_bytes: Option<u64>,
+    /// How to salt, if that is the advice.
+    pub plan: Option<SaltPlan>,
+}
+
+impl Table {
+    /// Measures how the table's live rows are spread over the values of some columns.
+    pub fn skew(&self, options: SkewOptions) -> Job<SkewReport> {
+        self.job(move |table, control| {
+            options.check()?;
+            measure(&TableKeys::open(table, &options.by)?, &options, table.warehouse.budget, control)
+        })
+    }
+}
+
+impl Warehouse {
+    /// Measures how the rows of files, batches or streams are spread over the values of some columns.
+    pub fn skew(&self, input: impl Into<Input>, options: SkewOptions) -> Job<SkewReport> {
+        let input = input.into();
+        self.job(move |warehouse, control| {
+            options.check()?;
+            let keys = FileKeys::open(input.open(warehouse, &options.read)?, &options)?;
+            measure(&keys, &options, warehouse.budget, control)
+        })
+    }
+
+    /// [`Warehouse::skew`] of the files that a command line names, or [`Table::skew`] if it names a table instead.
+    pub fn skew_of(&self, names: &[String], options: SkewOptions) -> Result<Job<SkewReport>> {
+        Ok(match names {
+            [name] if name != "-" && !name.contains(['/', '*', '?', '[']) && !std::path::Path::new(name).exists() => {
+                self.table(name.strip_prefix("table:").unwrap_or(name)).wait()?.skew(options)
+            }
+            _ => self.skew(Input::parse(names), options),
+        })
+    }
+}
+
+#[tracing::instrument(name = "skew", skip_all)]
+fn measure(keys: &dyn Keys, options: &SkewOptions, budget: Budget, control: &Control) -> Result<SkewReport> {
+    let key = keys.fields().iter().map(|field| KeyColumn::of(field)).collect::<Result<Vec<_>>>()?;
+    let salt = match &options.salt {
+        Salt::Hash(column) => Salt::Hash(keys.column_name(column)?),
+        Salt::RoundRobin => Salt::RoundRobin,
+    };
+    let sample = options.sample.filter(|share| *share < 1.0);
+    let (rows, spread) = count::count(keys, sample, options.top, budget, control)?;
+    let addresses: Vec<_> = spread.hottest().map(|(_, at)| at).collect();
+    let hot_key = |((count, _), values): ((u64, _), _)| HotKey {
+        values,
+        rows: count.min(rows),
+        share: count.min(rows) as f64 / rows as f64,
+    };
+    let mut hottest: Vec<_> = spread.hottest().zip(keys.values_at(&addresses)?).map(hot_key).collect();
+    hottest.sort_by(|a, b| (b.rows, &a.values).cmp(&(a.rows, &b.values)));
+    let (distinct_keys, rows_per_key) = spread.summary(rows);
+    let skew_ratio = rows_per_key.max as f64 / rows_per_key.median.max(1) as f64;
+    let top_share = hottest.first().map_or(0.0, |top| top.share);
+    let advice = Advice::of(skew_ratio, top_share);
+    let salted = addresses.first().filter(|_| advice.is_to_salt());
+    let hot_key_bytes = salted.map(|&at| keys.row_bytes(at)).transpose()?.map(|bytes| bytes * rows_per_key.max);
+    let plan = hot_key_bytes.map(|bytes| SaltPlan {
+        key: key.clone(),
+        hot_keys: Some(advice::keys_to_salt(&hottest, rows_per_key.median)),
+        factor: SaltPlan::factor_for(bytes, options.worker_memory),
+        salt,
+    });
+    Ok(SkewReport {
+        key,
+        sample,
+        rows,
+        distinct_keys,
+        rows_per_key,
+        skew_ratio,
+        top_share,
+        hottest,
+        advice,
+        hot_key_bytes,
+        plan,
+    })
+}
+
+impl SaltPlan {
+    /// The hot key's bytes over 70% of a worker's memory, plus one, and at least 2.
+    pub fn factor_for(hot_key_bytes: u64, worker_memory: u64) -> NonZeroU32 {
+        let filled = u128::from(hot_key_bytes) * 10 / (u128::from(worker_memory.max(1)) * 7);
+        NonZeroU32::MIN.saturating_add(filled.clamp(1, i32::MAX as u128 - 1) as u32)
+    }
+}

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, LargeBinaryArray, StringArray};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::util::display::array_value_to_string;
 use iceberg::spec::NestedField;
 use keyberg_input::{ReadOptions, cast_exact};
 use keyberg_table::{arrow_field, is_uuid};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::input::unreadable;
-use crate::syntax::parse_type;
+use crate::schema::type_of;
+use crate::syntax::{parse_type, show_type};
 use crate::{Error, Result};
 
 /// One key: a value for each key column, with `None` for NULL.
@@ -29,6 +32,16 @@ pub struct KeyColumn {
 }
 
 impl KeyColumn {
+    pub(super) fn of(field: &Field) -> Result<Self> {
+        let (name, kind) = (field.name().clone(), type_of(field)?);
+        match kind.is_primitive() {
+            true => Ok(Self { name, kind: show_type(&kind) }),
+            false => {
+                Err(Error::input(format!("column {name} is a {}; a key's columns are not nested", show_type(&kind))))
+            }
+        }
+    }
+
     /// Its Arrow field.
     pub fn field(&self) -> Result<FieldRef> {
         Ok(Arc::new(arrow_field(&NestedField::optional(0, &self.name, parse_type(&self.kind)?))?))
@@ -44,6 +57,16 @@ impl KeyColumn {
         };
         cast_exact(&values, &field, &ReadOptions::default()).map_err(unreadable)
     }
+}
+
+/// One row of key columns, as text.
+pub(super) fn spell(keys: &RecordBatch, row: usize) -> Result<KeyValues> {
+    let value = |(field, values): (&FieldRef, &ArrayRef)| match values.as_fixed_size_binary_opt() {
+        _ if values.is_null(row) => Ok(None),
+        Some(ids) if is_uuid(field) => Ok(Uuid::from_slice(ids.value(row)).ok().map(|id| id.to_string())),
+        _ => Ok(Some(array_value_to_string(values, row)?)),
+    };
+    keys.schema_ref().fields().iter().zip(keys.columns()).map(value).collect()
 }
 
 fn from_hex(text: &str) -> Result<Vec<u8>> {

@@ -15,6 +15,8 @@ mod races;
 mod safety;
 mod salt;
 mod simulation;
+mod skew;
+mod stream;
 mod support;
 mod tables;
 mod tap;

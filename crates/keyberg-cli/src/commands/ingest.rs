@@ -1,0 +1,99 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use keyberg::stream::{Commit, WriterOptions};
+use keyberg::syntax::{parse_duration, parse_size};
+use keyberg::{Control, Dedup, Equals, Merge};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::failure::Result;
+use crate::flags::WriteFlags;
+use crate::output::{describe_write, print, warn};
+use crate::session::Session;
+
+/// Merge CSV, JSON Lines or an Arrow stream from standard input as it arrives, committing every second
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  tail -n +1 -f orders.jsonl | keyberg ingest sales.orders --key order_id --writer orders",
+    mut_arg("batch_id", |flag| flag.hide(true)),
+    mut_arg("dry_run", |flag| flag.hide(true))
+)]
+pub struct Ingest {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
+    table: String,
+    /// Record progress under this name, and skip what it has loaded when the same input is replayed
+    #[arg(long, value_name = "NAME")]
+    writer: Option<String>,
+    /// The longest that a row waits for its commit to start
+    #[arg(long, value_name = "SPAN", value_parser = parse_duration, default_value = "1s")]
+    commit_every: Duration,
+    /// Commit sooner once this much input waits [default: up to 128MiB, by the memory limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    commit_size: Option<u64>,
+    /// Rows that match are deletes, such as op=D
+    #[arg(long, value_name = "CONDITION", conflicts_with = "dedup")]
+    delete_when: Option<Equals>,
+    /// Columns that the input lacks keep their stored values
+    #[arg(long, conflicts_with = "dedup")]
+    partial: bool,
+    /// Insert only the keys that the table has not seen
+    #[arg(long)]
+    dedup: bool,
+    /// With --dedup, a row is a duplicate only of rows dated at most this long before it, or later
+    #[arg(long, value_name = "SPAN", value_parser = parse_duration, requires_all = ["dedup", "date_column"])]
+    lookback: Option<Duration>,
+    /// The date or timestamp column of the lookback window
+    #[arg(long, value_name = "COLUMN", requires = "lookback")]
+    date_column: Option<String>,
+    #[command(flatten)]
+    flags: WriteFlags,
+}
+
+impl Ingest {
+    pub fn run(self, session: &Session) -> Result {
+        let (write, commit_interval, commit_bytes) = (self.flags.options(), self.commit_every, self.commit_size);
+        let options = WriterOptions { write, name: self.writer, commit_interval, commit_bytes };
+        let (table, input, as_json) = (session.table(&self.table)?, std::io::stdin(), session.json);
+        // The rows matter more than their reports, so loading goes on if nobody reads those.
+        let report = move |commit: &Commit| _ = show(commit, as_json);
+        let job = if self.dedup {
+            let Self { lookback, date_column, .. } = self;
+            table.ingest(input, Dedup { lookback, date_column, ..Dedup::default() }, options, report)
+        } else {
+            let delete_when = self.delete_when.map(|condition| Arc::new(condition) as _);
+            table.ingest(input, Merge { delete_when, partial: self.partial, ..Merge::default() }, options, report)
+        };
+        if job.controlled_by(&until_signalled()?).wait()?.commits == 0 && !as_json {
+            print(&format!("{}: no new rows", table.name()))?;
+        }
+        Ok(())
+    }
+}
+
+/// The first SIGINT or SIGTERM asks for a clean stop, and the second ends the process.
+fn until_signalled() -> Result<Control> {
+    let (control, mut signals) = (Control::default(), Signals::new([SIGINT, SIGTERM])?);
+    let cancelled = control.clone();
+    std::thread::Builder::new().spawn(move || {
+        let mut signals = signals.forever();
+        signals.next().into_iter().for_each(|_| cancelled.cancel());
+        signals.for_each(|signal| _ = signal_hook::low_level::emulate_default_handler(signal));
+    })?;
+    Ok(control)
+}
+
+fn show(commit: &Commit, as_json: bool) -> Result {
+    warn(&commit.report.warnings);
+    if as_json {
+        return print(&serde_json::to_string(commit)?);
+    }
+    let notes = [
+        commit.batch_id.clone().map(|id| format!("loaded up to {}", String::from(id))),
+        commit.retention.as_ref().map(|property| format!("set {property}")),
+        commit.rejects.as_ref().map(|path| format!("rejects in {}", path.display())),
+    ];
+    let described = describe_write(&commit.report);
+    print(&described.lines().chain(notes.iter().flatten().map(String::as_str)).collect::<Vec<_>>().join("; "))
+}

@@ -1,0 +1,24 @@
+"""What the command prints besides results."""
+
+import subprocess
+
+import pyarrow as pa
+
+
+def test_bash_completes_commands(warehouse):
+    script = warehouse.run("completions", "bash").stdout
+    ask = 'COMP_WORDS=(keyberg ing); COMP_CWORD=1; _keyberg keyberg ing keyberg; echo "${COMPREPLY[@]}"'
+    assert subprocess.check_output(["bash"], input=f"{script}\n{ask}", text=True) == "ingest\n"
+
+
+def test_a_decoder_that_panics_prints_one_error(warehouse):
+    rows, sink = pa.table({"id": range(1_000)}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_table(rows)
+    # The values' buffer claims to be longer than the message that holds it.
+    before, _, after = sink.getvalue().to_pybytes().partition(bytes(24) + (8_000).to_bytes(8, "little"))
+    assert after
+    (warehouse.home / "bad.arrows").write_bytes(before + bytes(24) + (9_000).to_bytes(8, "little") + after)
+    (line,) = warehouse.run("merge", "t", "bad.arrows", "--key", "id", status=1).stderr.splitlines()
+    assert line.startswith("error: cannot read bad.arrows")
+    assert "inconsistent" in line
