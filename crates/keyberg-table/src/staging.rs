@@ -81,6 +81,13 @@ impl Staging {
         self.removable.lock().insert(location);
     }
 
+    /// Waits until every file is durable, and leaves them all to another process to commit.
+    pub fn hand_over(self) -> Result<()> {
+        Pending::wait_all(self.take_pending())?;
+        self.removable.lock().clear();
+        Ok(())
+    }
+
     /// Never removes these files.
     pub(crate) fn keep<'a>(&self, locations: impl IntoIterator<Item = &'a String>) {
         let mut removable = self.removable.lock();

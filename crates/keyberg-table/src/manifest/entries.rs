@@ -22,7 +22,7 @@ pub(crate) enum Status {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Entry<F> {
+pub(super) struct Entry<F> {
     status: i32,
     snapshot_id: Option<i64>,
     #[serde(default)]
@@ -60,7 +60,7 @@ pub fn read_manifest(storage: &Storage, cache: &Cache, metadata: &Metadata, info
     Ok(Manifest { info: info.clone(), files })
 }
 
-fn live_files(
+pub(super) fn live_files(
     entries: Vec<Entry<ContentFile>>,
     info: &ManifestInfo,
     types: &Arc<[PrimitiveType]>,

@@ -9,6 +9,7 @@ mod entries;
 mod list;
 mod partition_values;
 mod schemas;
+mod transfer;
 
 pub(crate) use content_file::DELETE_PATH;
 pub use content_file::{Content, ContentFile, Keyed};
@@ -16,3 +17,4 @@ pub use entries::{Manifest, read_manifest};
 pub(crate) use entries::{Status, write_manifest};
 pub(crate) use list::write_manifest_list;
 pub use list::{ManifestInfo, read_manifest_list};
+pub use transfer::{decode_data_files, encode_data_files};

@@ -10,7 +10,7 @@ use super::{Pending, RangeReader, Sink};
 use crate::Result;
 
 /// The work done through a [`Storage`](super::Storage). Reads that the cache serves are not counted.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
     /// One for each file or range read, file written, listing, size asked and batch deleted. Retries are not counted.
     pub requests: u64,
@@ -18,6 +18,14 @@ pub struct Usage {
     pub bytes_read: u64,
     /// Bytes written.
     pub bytes_written: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.bytes_read += other.bytes_read;
+        self.bytes_written += other.bytes_written;
+    }
 }
 
 #[derive(Debug, Default)]

@@ -1,0 +1,25 @@
+//! New data files as bytes, for another process to commit. The bytes are a manifest, which loses nothing of them.
+
+use bytes::Bytes;
+
+use super::entries::{Entry, live_files};
+use super::{ContentFile, ManifestInfo, Status, avro, write_manifest};
+use crate::metadata::Metadata;
+use crate::{Cache, Result};
+
+fn info(metadata: &Metadata) -> ManifestInfo {
+    ManifestInfo { partition_spec_id: metadata.spec().spec_id(), ..ManifestInfo::default() }
+}
+
+/// Describes data files that were written under the table's current spec.
+pub fn encode_data_files(cache: &Cache, metadata: &Metadata, files: &[ContentFile]) -> Result<Bytes> {
+    let entries: Vec<_> = files.iter().map(|file| (Status::Added, file)).collect();
+    write_manifest(cache, metadata, &mut info(metadata), &entries)
+}
+
+/// The files that [`encode_data_files`] described.
+pub fn decode_data_files(cache: &Cache, metadata: &Metadata, bytes: &[u8]) -> Result<Vec<ContentFile>> {
+    let entries: Vec<Entry<ContentFile>> = avro::read(cache, "a list of new files", bytes)?;
+    let files = live_files(entries, &info(metadata), &metadata.partition_types(metadata.spec())?.into());
+    Ok(files.into_iter().map(std::sync::Arc::unwrap_or_clone).collect())
+}
