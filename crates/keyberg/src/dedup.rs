@@ -174,9 +174,14 @@ impl Policy for Deduplicating<'_> {
             return winners(context, incoming, Some(self.keep));
         }
         // Rows of one key and date count as one, where the first of them stands; other dates are judged in input order.
-        for rows in incoming.chunk_by_mut(|a, b| a.key == b.key).filter(|rows| rows.len() > 2) {
-            let first_seen: HashMap<u64, RowAt> = rows.iter().rev().map(|entry| (entry.value, entry.at)).collect();
-            rows.sort_by_key(|entry| first_seen[&entry.value]);
+        for rows in incoming.chunk_by_mut(|a, b| a.key == b.key) {
+            if context.incoming.is_share() {
+                // A frame has no order, so there the earliest date comes first.
+                rows.sort_by_key(|entry| entry.value as i64);
+            } else if rows.len() > 2 {
+                let first_seen: HashMap<u64, RowAt> = rows.iter().rev().map(|entry| (entry.value, entry.at)).collect();
+                rows.sort_by_key(|entry| first_seen[&entry.value]);
+            }
         }
         winners_of(context, incoming, Some(self.keep), |a, b| a.key == b.key && a.value == b.value)
     }

@@ -32,13 +32,18 @@ pub(crate) struct Done<'a> {
     /// The index before it.
     pub index: &'a Index,
     pub report: &'a Report,
+    /// False on a cluster's driver, which no rows pass through.
+    pub may_copy_rows: bool,
 }
 
 /// Whether a step is due is judged on the table before the write, which is in memory already.
 pub(crate) fn after_write(table: &Table, done: &Done<'_>) -> Result<()> {
     let (metadata, levy) = (&done.version.metadata, LEVY * done.report.counts.source_rows);
     let is_on = done.report.snapshot_id.is_some() && metadata.property_or(ENABLED, false)?;
-    if is_on && (has_many_manifests(done.before) || !due_for_merging(done.before, FILE_STEP.max(levy))?.is_empty()) {
+    if is_on
+        && done.may_copy_rows
+        && (has_many_manifests(done.before) || !due_for_merging(done.before, FILE_STEP.max(levy))?.is_empty())
+    {
         return merge_files(table, done, levy);
     }
     if done.index.is_untidy() {

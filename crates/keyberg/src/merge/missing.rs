@@ -13,7 +13,10 @@ use crate::pipeline::{Context, Decision, Plan, RowAt, RowSet};
 use crate::{Counts, Error, Result};
 
 pub(super) fn delete(context: Context<'_>, within: Missing, matched: RowSet, plan: &Plan<'_>) -> Result<()> {
-    if context.incoming.counts().source_rows == 0 {
+    if within == Missing::Partitions && context.incoming.is_share() {
+        return Err(Error::unsupported("on a cluster, a full snapshot must be one of the whole table"));
+    }
+    if context.incoming.counts().source_rows == 0 && !context.incoming.is_share() {
         return Err(Error::input(
             "the batch is empty, and as a full snapshot it would delete every row; check the source",
         ));
@@ -21,7 +24,7 @@ pub(super) fn delete(context: Context<'_>, within: Missing, matched: RowSet, pla
     let (view, matched) = (context.view, matched.finish());
     let partitions = (within == Missing::Partitions).then(|| partitions_of_batch(context)).transpose()?;
     let missing = view.map_io(&view.file_numbers(), |&file| {
-        let rows = rows_within(context, file, partitions.as_ref())?;
+        let rows = context.incoming.own_rows(file, rows_within(context, file, partitions.as_ref())?);
         Ok(if rows.is_empty() { rows } else { rows - &matched[file as usize] - view.dead_rows(file)?.as_ref() })
     })?;
     match context.keyed.soft_delete {

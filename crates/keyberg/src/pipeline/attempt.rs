@@ -9,7 +9,7 @@ use keyberg_table::{DataFile, FileChanges, Staging, TableWriter, View, try_each_
 use roaring::RoaringBitmap;
 
 use super::locate::{Located, healed_index, probe};
-use super::plan::Decided;
+use super::plan::{Decided, Sink};
 use super::regrouped::Regrouped;
 use super::{Context, Decision, Output, Plan, Policy, Written};
 use crate::definition::State;
@@ -38,6 +38,8 @@ pub(super) struct Proposal {
     pub warnings: Vec<String>,
     /// The index as it was before this write.
     pub index: Index,
+    /// Whether other processes wrote the rows, so that this one is to copy none in upkeep either.
+    pub is_delegated: bool,
 }
 
 impl Proposal {
@@ -117,10 +119,11 @@ impl Attempt<'_> {
             }
             false => (self.budget.slice() / (4 * size_of::<Entry>())).min(ENOUGH),
         };
-        incoming.entries.slices(most)
+        incoming.slices(most)
     }
 
-    fn decide<'w>(&mut self, writer: Option<&'w TableWriter<'w>>, proposal: &mut Proposal) -> Result<Decided> {
+    /// The stages from `reduce` to `decide`. Rows that the policy builds go to `writer` at once.
+    pub fn decide(&mut self, writer: Option<&dyn Sink>, proposal: &mut Proposal) -> Result<Decided> {
         let (context, policy, slices) = (self.context, self.policy, self.slices());
         let (view, identity) = (context.view, &context.keyed.identity);
         let mut files = policy.scope(context)?;
@@ -135,7 +138,8 @@ impl Attempt<'_> {
         if let Some((_, is_new)) = &found {
             files.retain(|&file| is_new[file as usize]);
         }
-        let (rows, healed) = (context.incoming.entries.len(), if writer.is_some() { &files[..] } else { &[] });
+        let heals = writer.is_some() && !context.incoming.is_share();
+        let (rows, healed) = (context.incoming.entries.len(), if heals { &files[..] } else { &[] });
         let index =
             healed_index(view, context.keyed, rows, context.control, healed, self.budget, &mut proposal.warnings)?;
         let known = OnceLock::new();
@@ -171,8 +175,8 @@ impl Attempt<'_> {
         }
         policy.finish(context, &plan, self.state)?;
         let decided = plan.finish();
-        // The memory and disk that so many entries take are better spent on writing.
-        if slices.len() > 1 {
+        // The memory and disk that so many entries take are better spent on writing. A task needs them again.
+        if slices.len() > 1 && !context.incoming.is_share() {
             context.incoming.entries.clear();
         }
         self.watch.lap(|phases| &mut phases.decide);
@@ -208,7 +212,7 @@ pub(crate) fn delete(
 }
 
 /// Writes the rows of the batch that were taken as they are, in input order.
-fn add_taken(context: Context<'_>, writer: &TableWriter<'_>, taken: &[BooleanBuffer]) -> Result<()> {
+pub(super) fn add_taken(context: Context<'_>, writer: &dyn Sink, taken: &[BooleanBuffer]) -> Result<()> {
     let total = taken.iter().map(|rows| rows.count_set_bits() as u64).sum();
     try_each_bounded((0..).zip(taken), |(number, rows)| {
         let rows: Vec<u32> = rows.set_indices_u32().collect();

@@ -15,7 +15,7 @@ use super::commit::Commit;
 use super::conform::Conformer;
 use super::incoming::Keying;
 use super::prepare::{Preparation, Prepared};
-use super::{Context, Form, Incoming, Policy};
+use super::{Context, Form, Incoming, Output, Policy};
 use crate::definition::{Keyed, State};
 use crate::input::OpenSource;
 use crate::report::Stopwatch;
@@ -27,6 +27,12 @@ struct Batch {
     keyed: Arc<Keyed>,
     entry_columns: Vec<usize>,
     incoming: Incoming,
+}
+
+/// Has the stages from `conform` to `write` done elsewhere, for sources that give only their columns.
+pub(super) trait Delegate {
+    /// One attempt, whose files go to `output`.
+    fn propose(&mut self, output: Output<'_>, keyed: &Keyed, state: &mut State) -> Result<Proposal>;
 }
 
 struct Call<'a> {
@@ -47,13 +53,24 @@ struct Call<'a> {
     report: Report,
 }
 
-#[tracing::instrument(name = "write", skip_all, fields(table = %table.name(), form = form.name()))]
 pub(crate) fn run(
     table: &Table,
     input: Input,
     options: &WriteOptions,
     form: &dyn Form,
     control: &Control,
+) -> Result<Report> {
+    run_with(table, input, options, form, control, None)
+}
+
+#[tracing::instrument(name = "write", skip_all, fields(table = %table.name(), form = form.name()))]
+pub(super) fn run_with(
+    table: &Table,
+    input: Input,
+    options: &WriteOptions,
+    form: &dyn Form,
+    control: &Control,
+    mut delegate: Option<&mut (dyn Delegate + '_)>,
 ) -> Result<Report> {
     if options.rejects.is_some() && form.reading().is_full_snapshot {
         return Err(Error::input(
@@ -81,7 +98,7 @@ pub(crate) fn run(
         control,
     };
     let mut retry = Retry::new();
-    while let Some(lost) = call.attempt()? {
+    while let Some(lost) = call.attempt(delegate.as_deref_mut())? {
         retry.after_loss(&lost.metadata)?;
         call.watch.lap(|phases| &mut phases.commit);
     }
@@ -92,7 +109,7 @@ pub(crate) fn run(
 
 impl Call<'_> {
     /// Returns the version that it was based on if another writer came first.
-    fn attempt(&mut self) -> Result<Option<Version>> {
+    fn attempt(&mut self, delegate: Option<&mut (dyn Delegate + '_)>) -> Result<Option<Version>> {
         self.report.attempts += 1;
         let Some(prepared) = self.prepare()? else { return Ok(None) };
         let (storage, staging) = self
@@ -104,26 +121,45 @@ impl Call<'_> {
             .clone();
         let (view, policy) = (prepared.view(self.table, &storage)?, self.form.policy(&prepared.keyed)?);
         self.watch.lap(|phases| &mut phases.open);
-        let batch = self.conform_and_key(&prepared, &view, policy.as_ref())?;
-        let mut state = prepared.state.clone();
-        let attempt = Attempt {
-            context: Context { view: &view, keyed: &prepared.keyed, incoming: &batch.incoming, control: self.control },
-            policy: policy.as_ref(),
-            budget: self.table.warehouse.budget,
-            now: self.now,
-            state: &mut state,
-            leftovers: &mut self.leftovers,
-            watch: &mut self.watch,
+        let (mut state, keyed, budget) = (prepared.state.clone(), &prepared.keyed, self.table.warehouse.budget);
+        let proposal = match delegate {
+            Some(delegate) => {
+                let output = Output { view: &view, keyed: Some(keyed), staging: &staging, budget, now: self.now };
+                delegate.propose(output, keyed, &mut state).inspect(|_| self.watch.lap(|phases| &mut phases.write))?
+            }
+            None => self.propose(&prepared, &view, policy.as_ref(), &staging, &mut state)?,
         };
-        let proposal = if self.options.dry_run { attempt.rehearse() } else { attempt.run(&staging) }?;
-        if let Some(path) = &self.options.rejects {
-            write_rejects(path, self.rejected_earlier.iter().chain(batch.incoming.rejected()))?;
-        }
-        self.batch = Some(batch);
         proposal.note(&mut self.report);
         self.report.counts.rejected += self.rejected_earlier.len() as u64;
         let has_won = self.options.dry_run || self.commit(&prepared, &view, &staging, state, proposal)?;
         Ok((!has_won).then(|| prepared.version.clone()))
+    }
+
+    /// The stages from `conform` to `write`.
+    fn propose(
+        &mut self,
+        prepared: &Prepared,
+        view: &View,
+        policy: &dyn Policy,
+        staging: &Staging,
+        state: &mut State,
+    ) -> Result<Proposal> {
+        let batch = self.conform_and_key(prepared, view, policy)?;
+        let attempt = Attempt {
+            context: Context { view, keyed: &prepared.keyed, incoming: &batch.incoming, control: self.control },
+            policy,
+            budget: self.table.warehouse.budget,
+            now: self.now,
+            state,
+            leftovers: &mut self.leftovers,
+            watch: &mut self.watch,
+        };
+        let proposal = if self.options.dry_run { attempt.rehearse() } else { attempt.run(staging) }?;
+        if let Some(path) = &self.options.rejects {
+            write_rejects(path, self.rejected_earlier.iter().chain(batch.incoming.rejected()))?;
+        }
+        self.batch = Some(batch);
+        Ok(proposal)
     }
 
     /// Settles the table's shape, unless the batch id says that there is nothing to do.

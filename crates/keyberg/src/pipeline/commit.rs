@@ -55,7 +55,8 @@ impl Commit<'_> {
         (report.created, report.snapshot_id) = (self.is_new, has_snapshot.then(|| staging.snapshot_id()));
         release();
         let Some((keyed, _)) = self.keyed else { return Ok(true) };
-        let done = upkeep::Done { version: &version, before: view, keyed, index: &proposal.index, report };
+        let (index, may_copy_rows) = (&proposal.index, !proposal.is_delegated);
+        let done = upkeep::Done { version: &version, before: view, keyed, index, report, may_copy_rows };
         if let Err(error) = upkeep::after_write(table, &done) {
             report.warnings.push(format!("the write is committed, and upkeep after it failed: {error}"));
         }

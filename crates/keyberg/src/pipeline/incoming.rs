@@ -53,6 +53,8 @@ pub struct Incoming {
     pub(super) entries: Sorter,
     /// The rows of the slice that is being decided, if they have been regrouped.
     pub(super) at_hand: RwLock<Option<SliceRows>>,
+    /// Set in a task of a distributed write.
+    pub(super) share: Option<super::distributed::Share>,
 }
 
 impl Incoming {
@@ -76,6 +78,7 @@ impl Incoming {
             widest_row,
             entries,
             at_hand: RwLock::default(),
+            share: None,
         };
         let has_failed = AtomicBool::new(false);
         let parts = incoming

@@ -6,6 +6,7 @@ mod attempt;
 mod call;
 mod commit;
 mod conform;
+pub mod distributed;
 mod edit;
 mod incoming;
 mod locate;

@@ -100,6 +100,16 @@ impl Output<'_> {
         ))
     }
 
+    /// Fills the columns that keyberg fills, if the table is partitioned by one of them.
+    pub(super) fn with_partition_columns(self, keyed: &Keyed, rows: RecordBatch) -> Result<RecordBatch> {
+        let (columns, fields) = (keyed.columns().clone(), self.view.metadata().spec().fields());
+        if !fields.iter().filter_map(|field| columns.position(field.source_id)).any(|at| keyed.filled.contains(&at)) {
+            return Ok(rows);
+        }
+        Hook { trace: None, output: self, columns, segment: None, has_foreign_hashes: AtomicBool::new(false) }
+            .complete(rows)
+    }
+
     /// Writes again, as they are, the live rows of data files apart from the given positions.
     pub fn copy_live_rows(self, writer: &TableWriter<'_>, files: &[(u32, RoaringBitmap)]) -> Result<()> {
         let columns = Columns::stored(self.view.metadata())?;

@@ -74,10 +74,22 @@ struct Gathered {
     has_built_rows: bool,
 }
 
+/// Takes the rows that a write adds.
+pub(super) trait Sink: Sync {
+    /// Takes the given rows of a batch of the table's columns.
+    fn write_some(&self, batch: RecordBatch, rows: Vec<u32>) -> Result<()>;
+}
+
+impl Sink for TableWriter<'_> {
+    fn write_some(&self, batch: RecordBatch, rows: Vec<u32>) -> Result<()> {
+        TableWriter::write_some(self, batch, rows)
+    }
+}
+
 /// Collects decisions, from any thread.
 pub struct Plan<'a> {
     /// None in a dry run.
-    writer: Option<&'a TableWriter<'a>>,
+    writer: Option<&'a dyn Sink>,
     gathered: Mutex<Gathered>,
 }
 
@@ -92,7 +104,7 @@ pub(super) struct Decided {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(context: Context<'_>, writer: Option<&'a TableWriter<'a>>) -> Self {
+    pub(super) fn new(context: Context<'_>, writer: Option<&'a dyn Sink>) -> Self {
         let none_of = |rows| {
             let mut bits = BooleanBufferBuilder::new(rows);
             bits.append_n(rows, false);
@@ -106,7 +118,7 @@ impl<'a> Plan<'a> {
     }
 
     /// A plan that adds only rows that its policy makes.
-    pub(super) fn without_batch(view: &View, writer: Option<&'a TableWriter<'a>>) -> Self {
+    pub(super) fn without_batch(view: &View, writer: Option<&'a dyn Sink>) -> Self {
         let (deleted, counts) = (RowSet::new(view.files().len()), Counts::default());
         Self { writer, gathered: Mutex::new(Gathered { taken: Vec::new(), deleted, counts, has_built_rows: false }) }
     }

@@ -3,6 +3,7 @@
 
 mod dedup;
 mod definitions;
+mod distributed;
 mod engine;
 mod first_steps;
 mod identity;
