@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,18 @@ impl Recipe {
                 Algorithm::Sha1 => 160,
                 Algorithm::Sha256 => 256,
             },
+        }
+    }
+
+    /// A column with NULL in place of the text that this recipe takes for NULL once it is normalised.
+    pub fn without_blanks(&self, column: &ArrayRef, normalize: Normalize) -> ArrayRef {
+        match (self, column.as_string_opt::<i32>()) {
+            (Self::Text(recipe), Some(text)) if recipe.empty_is_null => {
+                let trims = normalize.trim || recipe.normalize.trim;
+                let has_text = |text: &&str| text.bytes().any(|byte| byte != b' ' || !trims);
+                Arc::new(text.iter().map(|text| text.filter(has_text)).collect::<StringArray>())
+            }
+            _ => column.clone(),
         }
     }
 

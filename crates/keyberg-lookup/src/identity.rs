@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch};
 use arrow::compute::SortOptions;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use arrow::row::{RowConverter, Rows, SortField};
 use iceberg::spec::NestedFieldRef;
 use keyberg_hash::{Column, Fingerprinter, Normalize, Recipe, rank, rank_is_exact};
@@ -29,6 +29,10 @@ pub struct HashColumn {
     pub normalize: Normalize,
     /// Keeps only this many low bits of a long, so that tests meet collisions.
     pub bits: Option<u32>,
+    /// Whether the last column is a time that is hashed as whole seconds, like Spark's `cast(... AS long)`.
+    pub ends_in_seconds: bool,
+    /// Whether a ghost record may hold a made-up hash.
+    pub has_ghosts: bool,
 }
 
 impl HashColumn {
@@ -36,13 +40,27 @@ impl HashColumn {
     pub fn compute(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let column =
             |&at: &usize| Column { values: batch.column(at).clone(), is_uuid: is_uuid(batch.schema_ref().field(at)) };
-        let columns: Vec<_> = self.sources.iter().map(column).collect();
+        let mut columns: Vec<_> = self.sources.iter().map(column).collect();
+        if let Some(time) = columns.last_mut().filter(|_| self.ends_in_seconds) {
+            time.values = seconds(&time.values)?;
+        }
         let hashes = self.recipe.hash(&columns, self.normalize, batch.num_rows()).map_err(unhashable)?;
         Ok(match self.bits.zip(hashes.as_primitive_opt::<Int64Type>()) {
             Some((bits, longs)) => Arc::new(longs.unary::<_, Int64Type>(|hash| hash & ((1 << bits.min(62)) - 1))),
             None => hashes,
         })
     }
+}
+
+fn seconds(times: &ArrayRef) -> Result<ArrayRef> {
+    let (times_per, per) = match times.data_type() {
+        DataType::Date32 => (86_400, 1),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => (1, 1_000_000_000),
+        DataType::Timestamp(..) => (1, 1_000_000),
+        _ => (1, 1),
+    };
+    let numbers = arrow::compute::cast(times, &DataType::Int64)?;
+    Ok(Arc::new(numbers.as_primitive::<Int64Type>().unary::<_, Int64Type>(|time| (time * times_per).div_euclid(per))))
 }
 
 /// A column that ranks the rows of one key.
@@ -86,6 +104,9 @@ pub struct Identity {
     pub order: Vec<OrderColumn>,
     /// The stored hash of the key, if the table has one.
     pub key_hash: Option<HashColumn>,
+    /// Set if rows are named by their hash of this recipe: the key's hash, or else the key itself. Rows with one hash
+    /// then have one key fingerprint, and the value fingerprint, folded like a key, tells what was hashed.
+    pub named_by: Option<Recipe>,
     /// The key of the fingerprints.
     pub salt: [u8; 16],
     /// Made from `salt`.
@@ -97,8 +118,21 @@ impl Identity {
         &self.columns.fields()[position]
     }
 
+    fn naming_hash(&self) -> Option<&HashColumn> {
+        self.key_hash.as_ref().filter(|_| self.named_by.is_some())
+    }
+
+    /// A key column with NULL wherever the recipe that names the rows sees one.
+    pub fn without_blanks(&self, values: &ArrayRef) -> ArrayRef {
+        self.named_by.as_ref().map_or_else(|| values.clone(), |recipe| recipe.without_blanks(values, self.normalize))
+    }
+
     /// The fingerprint of each row's key.
     pub fn keys(&self, batch: &RecordBatch) -> Result<Vec<Key>> {
+        if let Some(hash) = self.naming_hash() {
+            let hashes = [hash.compute(batch)?];
+            return self.fingerprinter.keys(&hashes, Normalize::default(), batch.num_rows()).map_err(unhashable);
+        }
         let columns: Vec<_> = self.key.iter().map(|&at| batch.column(at).clone()).collect();
         self.fingerprinter.keys(&columns, self.normalize, batch.num_rows()).map_err(unhashable)
     }
@@ -109,6 +143,11 @@ impl Identity {
         let columns: Vec<_> = filled.map(|&at| (self.field(at).id, batch.column(at).clone())).collect();
         if columns.is_empty() && !self.values.is_empty() {
             return Ok(vec![0; batch.num_rows()]);
+        }
+        if self.named_by.is_some() {
+            let hashed: Vec<_> = columns.iter().map(|(_, values)| self.without_blanks(values)).collect();
+            let prints = self.fingerprinter.keys(&hashed, self.normalize, batch.num_rows()).map_err(unhashable)?;
+            return Ok(prints.into_iter().map(|[high, _]| high).collect());
         }
         self.fingerprinter.values(&columns, batch.num_rows()).map_err(unhashable)
     }
@@ -174,7 +213,9 @@ impl Identity {
     /// Whether equal keys have equal stored values in this key column, so that its bounds and partitions can prune.
     pub(crate) fn is_stored_as_compared(&self, position: usize) -> bool {
         let data_type = self.columns.arrow().field(position).data_type();
-        !data_type.is_floating() && (self.normalize.is_none() || *data_type != arrow::datatypes::DataType::Utf8)
+        self.naming_hash().is_none()
+            && !data_type.is_floating()
+            && (self.normalize.is_none() || *data_type != DataType::Utf8)
     }
 
     fn describe(&self, positions: &[usize]) -> String {
@@ -202,7 +243,8 @@ impl Identity {
             format!("{}:{}:{}", self.describe(&[first.position]), first.highest_wins, first.preferred.join("\0"))
         });
         let (key, values, order) = (self.describe(&self.key), self.describe(&older), order.unwrap_or_default());
-        let text = format!("{key};{};{values};{order}", self.normalize);
+        let named_by = self.named_by.as_ref().map(Recipe::to_string).unwrap_or_default();
+        let text = format!("{key};{};{values};{order}{named_by}", self.normalize);
         newer
             .iter()
             .all(|&at| self.field(at).initial_default.is_none())

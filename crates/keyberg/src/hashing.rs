@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::definition::Keyed;
-use crate::pipeline::{Conformer, Preparation, Reading, unreadable};
+use crate::pipeline::{Conformer, Mapping, Preparation, Reading, unreadable};
 use crate::{Error, Input, Job, KeyOptions, Merge, ReadOptions, Result, Rows, Warehouse, WriteOptions};
 
 /// How to read and hash rows. Each option means what it does in a table's first merge.
@@ -44,7 +44,8 @@ impl Warehouse {
             let metadata =
                 Preparation { table, sources, options, form: &Merge::default(), salt: Uuid::nil() }.create()?;
             let keyed = Arc::new(Keyed::of(&metadata)?.ok_or_else(|| Error::corrupt("the key definition was lost"))?);
-            let conformers = Conformer::for_all(sources, &keyed, &Reading::default(), BadRows::Refuse, &[])?;
+            let conformers =
+                Conformer::for_all(sources, &keyed, &Reading::default(), &Mapping::default(), BadRows::Refuse, &[])?;
             let is_shown = |at: &usize| keyed.audit.is_none_or(|audit| !audit.contains(at));
             let shown: Vec<usize> = (0..keyed.columns().fields().len()).filter(is_shown).collect();
             let schema = keyed.columns().select(&shown).arrow().clone();

@@ -15,7 +15,7 @@ enum Origin {
     Batches(Vec<RecordBatch>),
     Stream(Box<dyn RecordBatchReader + Send>),
     Table(String),
-    Opened(Source),
+    Opened { source: Source, is_one_shot: bool },
 }
 
 /// The rows of one write: batches, streams, files or tables, in the order in which they count.
@@ -76,7 +76,8 @@ impl Input {
     pub fn open(self, warehouse: &Warehouse, options: &ReadOptions) -> Result<Vec<OpenSource>> {
         let mut opened = Vec::new();
         for (label, origin) in self.0 {
-            let is_one_shot = matches!(&origin, Origin::Stream(_) | Origin::Table(_));
+            let is_one_shot =
+                matches!(&origin, Origin::Stream(_) | Origin::Table(_) | Origin::Opened { is_one_shot: true, .. });
             let sources = match origin {
                 Origin::Path(url) if url.contains("://") && warehouse.storage.is_remote(&url) => {
                     open_remote(&warehouse.storage, &url, options)?
@@ -95,7 +96,7 @@ impl Input {
                     let rows = warehouse.table(&name).wait()?.open_scan(ScanOptions::default(), false)?;
                     vec![Source::from_stream(&format!("table {name}"), Box::new(rows.into_reader()), options)]
                 }
-                Origin::Opened(source) => vec![source],
+                Origin::Opened { source, .. } => vec![source],
             };
             let with_columns = sources.into_iter().filter(|source| !source.columns().is_empty());
             opened.extend(with_columns.map(|source| OpenSource { label: label.clone(), source, is_one_shot }));
@@ -119,7 +120,13 @@ impl From<Vec<RecordBatch>> for Input {
 /// A source that can be read more than once.
 impl From<Source> for Input {
     fn from(source: Source) -> Self {
-        Self(vec![(None, Origin::Opened(source))])
+        OpenSource { label: None, source, is_one_shot: false }.into()
+    }
+}
+
+impl From<OpenSource> for Input {
+    fn from(OpenSource { label, source, is_one_shot }: OpenSource) -> Self {
+        Self(vec![(label, Origin::Opened { source, is_one_shot })])
     }
 }
 

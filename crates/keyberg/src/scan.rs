@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use arrow::array::{BooleanArray, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
@@ -17,6 +18,7 @@ use keyberg_table::{Columns, Split, View};
 use rayon::prelude::*;
 
 use crate::definition::State;
+use crate::scd2::ValidAt;
 use crate::schema::find_column;
 use crate::syntax::parse_instant;
 use crate::{Condition, Error, Job, Result, Table};
@@ -28,6 +30,8 @@ pub struct ScanOptions {
     pub snapshot: Option<String>,
     /// Reads the snapshot that was current at this time.
     pub as_of: Option<String>,
+    /// Keeps only the versions of an SCD2 dimension that hold at this business time.
+    pub valid_at: Option<String>,
     /// The columns to read; by default all.
     pub columns: Option<Vec<String>>,
     /// Keeps only the rows that pass.
@@ -148,13 +152,20 @@ impl Table {
             let definition = state.definition(metadata)?;
             shown.retain(|field| definition.hashes().all(|hash| hash.column != field.id));
         }
-        let tested = named(&options.filter.as_ref().map(|filter| filter.columns()).unwrap_or_default())?;
+        let mut filters = Vec::from_iter(options.filter.clone());
+        if let Some(time) = &options.valid_at {
+            let definition =
+                State::at(metadata, snapshot.as_ref())?.map(|state| state.definition(metadata)).transpose()?;
+            filters.push(Arc::new(ValidAt::new(time, definition.as_ref(), all)?));
+        }
+        let tested = named(&filters.iter().flat_map(|filter| filter.columns()).collect::<Vec<_>>())?;
         let schema = Columns::new(shown.clone())?.arrow().clone();
         let scan = Scan {
             view: View::at(metadata.clone(), snapshot, &version.storage, &self.warehouse.cache)?,
             shown: shown.len(),
             columns: Columns::new(shown.into_iter().chain(tested))?,
-            options,
+            limit: options.limit,
+            filters,
         };
         Rows::feed(schema, move |deliver| scan.run(deliver))
     }
@@ -162,16 +173,17 @@ impl Table {
 
 struct Scan {
     view: View,
-    /// The columns to show, then those of the filter.
+    /// The columns to show, then those of the filters.
     columns: Columns,
     shown: usize,
-    options: ScanOptions,
+    filters: Vec<Arc<dyn Condition>>,
+    limit: Option<u64>,
 }
 
 impl Scan {
     /// Hands out batches in order until `deliver` says that nobody is listening.
     fn run(&self, mut deliver: impl FnMut(RecordBatch) -> bool) -> Result<()> {
-        let mut room = self.options.limit.unwrap_or(u64::MAX);
+        let mut room = self.limit.unwrap_or(u64::MAX);
         for files in self.view.file_numbers().chunks(32) {
             for splits in self.view.splits(files)?.chunks(rayon::current_num_threads()) {
                 // The first batches of several row groups are decoded side by side; a huge one is not held whole.
@@ -194,11 +206,16 @@ impl Scan {
     }
 
     fn keep(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let Some(filter) = &self.options.filter else { return Ok(batch) };
-        let (shown, tested): (Vec<usize>, Vec<usize>) = (0..batch.num_columns()).partition(|&at| at < self.shown);
-        Ok(filter_record_batch(
-            &batch.project(&shown)?,
-            &BooleanArray::new(filter.evaluate(&batch.project(&tested)?)?, None),
-        )?)
+        if self.filters.is_empty() {
+            return Ok(batch);
+        }
+        let (mut passes, mut next) = (BooleanBuffer::new_set(batch.num_rows()), self.shown);
+        for filter in &self.filters {
+            let tested: Vec<usize> = (next..).take(filter.columns().len()).collect();
+            passes = &passes & &filter.evaluate(&batch.project(&tested)?)?;
+            next += tested.len();
+        }
+        let shown = batch.project(&(0..self.shown).collect::<Vec<_>>())?;
+        Ok(filter_record_batch(&shown, &BooleanArray::new(passes, None))?)
     }
 }

@@ -1,5 +1,6 @@
 use clap::Args;
 use indicatif::HumanCount;
+use keyberg::hash::{Output, Profile};
 use keyberg::{CheckOptions, CheckReport, Keep, PartitionFilter, Repair};
 
 use crate::failure::Result;
@@ -27,6 +28,12 @@ pub struct Check {
     /// Of rows that the order rule cannot rank, keep the first or the last that was stored
     #[arg(long, value_name = "WHICH", requires = "repair")]
     keep: Option<Keep>,
+    /// Whether automatedv, datavault4dbt or keyberg gives the stored hash_key of --key, and hash_diff of --values
+    #[arg(long, value_name = "NAME")]
+    profile: Option<Profile>,
+    /// lower-hex, upper-hex or binary [default: the profile's]
+    #[arg(long, value_name = "FORM", requires = "profile")]
+    hash_output: Option<Output>,
     #[command(flatten)]
     key: KeyFlags,
 }
@@ -38,8 +45,8 @@ fn percentage(text: &str) -> std::result::Result<f64, std::num::ParseFloatError>
 
 impl Check {
     pub fn run(self, session: &Session) -> Result {
-        let Self { table, partition: partitions, sample, full, repair, keep, key } = self;
-        let options = CheckOptions { key: key.options(), partitions, sample, full, repair, keep };
+        let Self { table, partition: partitions, sample, full, repair, keep, profile, hash_output, key } = self;
+        let options = CheckOptions { key: key.options(), profile, hash_output, partitions, sample, full, repair, keep };
         let report = session.run(session.table(&table)?.check(options))?;
         let shown = session.show(&report, describe);
         // A reader that has left must not turn faults into success.

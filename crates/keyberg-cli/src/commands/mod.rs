@@ -11,6 +11,7 @@ mod expire;
 mod get;
 mod hash;
 mod history;
+mod hub;
 mod info;
 mod ingest;
 mod merge;
@@ -19,10 +20,12 @@ mod reindex;
 mod rekey;
 mod rollback;
 mod scan;
+mod scd2;
 mod skew;
 mod tables;
 mod tag;
 mod vacuum;
+mod vault;
 
 use clap::Subcommand;
 
@@ -34,6 +37,9 @@ pub enum Command {
     Merge(merge::Merge),
     Dedup(dedup::Dedup),
     Ingest(ingest::Ingest),
+    Scd2(scd2::Scd2),
+    Hub(hub::Hub),
+    Vault(vault::Vault),
     Get(get::Get),
     Scan(scan::Scan),
     Tables(tables::Tables),
@@ -64,6 +70,9 @@ impl Command {
             Self::Ingest(command) => command.run(session),
             Self::Skew(command) => command.run(session),
             Self::Completions(command) => command.run(),
+            Self::Scd2(command) => command.run(session),
+            Self::Hub(command) => command.run(session),
+            Self::Vault(command) => command.run(session),
             Self::Get(command) => command.run(session),
             Self::Scan(command) => command.run(session),
             Self::Tables(command) => command.run(session),

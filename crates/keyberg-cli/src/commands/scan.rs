@@ -17,6 +17,9 @@ pub struct Scan {
     /// The snapshot that was current at this time
     #[arg(long, value_name = "TIME")]
     as_of: Option<String>,
+    /// Of an SCD2 dimension, the versions that hold at this business time
+    #[arg(long, value_name = "TIME")]
+    valid_at: Option<String>,
     /// [default: all]
     #[arg(long, value_name = "A,B")]
     columns: Vec<String>,
@@ -29,10 +32,10 @@ pub struct Scan {
 
 impl Scan {
     pub fn run(self, session: &Session) -> Result {
-        let Self { table, snapshot, as_of, columns, limit, output } = self;
+        let Self { table, snapshot, as_of, valid_at, columns, limit, output } = self;
         let rows = session
             .table(&table)?
-            .scan(ScanOptions { snapshot, as_of, columns: list(&columns), filter: None, limit })
+            .scan(ScanOptions { snapshot, as_of, valid_at, columns: list(&columns), filter: None, limit })
             .wait()?;
         output.write(session, &rows.schema().clone(), rows.blocking())
     }

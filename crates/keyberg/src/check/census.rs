@@ -14,6 +14,7 @@ use super::report::{FaultKind, Tally};
 use super::rules::Rule;
 use super::{Fault, Subject};
 use crate::Result;
+use crate::definition::ghost_rows;
 
 const KEYLESS: FaultKind = FaultKind {
     name: "keyless_rows",
@@ -85,7 +86,11 @@ impl<'a> Census<'a> {
         for position in dead.range(positions[0]..=positions[positions.len() - 1]) {
             positions.binary_search(&position).into_iter().for_each(|row| counts[row] = false);
         }
-        let keyless = keyless_rows(&self.subject.keyed.identity.key, batch).into_iter();
+        let keyed = &self.subject.keyed;
+        let ghosts = keyed.identity.key_hash.as_ref().filter(|_| keyed.hashes.iter().any(|hash| hash.has_ghosts));
+        let ghosts = ghosts.map(|hash| ghost_rows(batch.column(hash.position)));
+        let is_ghost = |row: usize| ghosts.as_ref().is_some_and(|ghosts| ghosts.value(row));
+        let keyless = keyless_rows(&keyed.identity.key, batch).into_iter().filter(|&row| !is_ghost(row));
         let keyless = keyless.filter(|&row| std::mem::take(&mut counts[row])).map(|row| entries[row].at).collect();
         self.verdict.lock().keyless.absorb(keyless);
         match hashes {

@@ -2,12 +2,14 @@
 
 mod census;
 mod files;
+mod history;
 mod index;
 mod repair;
 mod report;
 mod rules;
 mod survey;
 
+use keyberg_hash::{Output, Profile};
 use keyberg_table::View;
 use keyberg_table::catalog::Version;
 pub use report::{CheckReport, Collisions, Fault, Repair};
@@ -18,7 +20,7 @@ use self::survey::Survey;
 use crate::definition::{Keyed, State};
 use crate::schema::Draft;
 use crate::settings::Budget;
-use crate::{Control, Error, Job, Keep, KeyOptions, PartitionFilter, Result, Table};
+use crate::{Control, Error, Hashing, Job, Keep, KeyOptions, PartitionFilter, Result, Table};
 
 /// What to check, and whether to repair.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,10 @@ pub struct CheckOptions {
     /// The key of a table that has no definition. Nothing of it is stored.
     #[serde(flatten)]
     pub key: KeyOptions,
+    /// Holds the stored hashes to this profile's: `hash_key` over the key, and `hash_diff` over any stated values.
+    pub profile: Option<Profile>,
+    /// How the profile's digests are stored, if not as is usual for it.
+    pub hash_output: Option<Output>,
     /// Checks only these partitions.
     pub partitions: Vec<PartitionFilter>,
     /// Checks only this percentage of the data files. Each snapshot has a sample of its own.
@@ -52,6 +58,11 @@ impl Table {
             if !options.repair {
                 return Ok(found);
             }
+            if let Some(fault) = found.faults.iter().find(|fault| history::needs_owner(fault)) {
+                let kind = table.keyed(&table.view(&table.load()?)?)?.definition.kind;
+                let (noun, Fault { description, remedy, .. }) = (kind.noun(), fault);
+                return Err(Error::input(format!("the table is {noun}, and `check --repair` does not choose among the rows of {description}; {remedy}")));
+            }
             let repair = repair::run(table, &options, &found, control)?;
             let after = if repair == Repair::default() { found } else { check()? };
             Ok(CheckReport { repair: Some(repair), ..after })
@@ -74,15 +85,19 @@ impl<'a> Subject<'a> {
     fn open(table: &Table, version: &Version, options: &CheckOptions, control: &'a Control) -> Result<Self> {
         let (view, metadata) = (table.view(version)?, &version.metadata);
         let (state, mut draft) = (State::of(metadata)?, Draft::of(metadata));
+        let hashing =
+            options.profile.map(|profile| Hashing { profile, output: options.hash_output, ..Hashing::default() });
+        let stated = hashing.map_or(Ok(options.key.clone()), |hashing| hashing.over_stored(&options.key, &draft))?;
         let definition = match &state {
             Some(state) => state.definition(metadata)?,
-            None => options.key.clone().or(KeyOptions::declared_by(metadata)).define(&mut draft, Uuid::new_v4())?,
+            None => stated.clone().or(KeyOptions::declared_by(metadata)).define(&mut draft, Uuid::new_v4())?,
         };
         if let Some(added) = draft.fields().get(metadata.schema().as_struct().fields().len()) {
             return Err(Error::input(format!("the table has no column {} to check", added.name)));
         }
-        let keyed = Keyed::bind(definition, metadata)?;
-        options.key.check_against(&keyed.definition, &draft)?;
+        let mut keyed = Keyed::bind(definition, metadata)?;
+        keyed.hashes.iter_mut().for_each(|hash| hash.has_ghosts |= hashing.is_some());
+        stated.check_against(&keyed.definition, &draft)?;
         let files = files::choose(&view, options)?;
         Ok(Self { view, keyed, state, files, budget: table.warehouse.budget, control })
     }

@@ -4,10 +4,12 @@ use arrow::array::RecordBatch;
 use keyberg_lookup::Entry;
 
 use super::Subject;
+use super::history::{OneRowAtEachTime, OneRowForEachHash};
 use super::report::FaultKind;
-use crate::Result;
 use crate::dedup::Window;
 use crate::definition::Kind;
+use crate::scd2::Layout;
+use crate::{Error, Result};
 
 pub(super) const DUPLICATE_KEYS: FaultKind = FaultKind {
     name: "duplicate_keys",
@@ -48,6 +50,11 @@ impl Subject<'_> {
                 Some(window) => Box::new(window),
                 None => Box::new(OneRow),
             },
+            Kind::Scd2(_) => {
+                Box::new(Layout::of(&self.keyed).ok_or_else(|| Error::corrupt("the dimension has no start column"))?)
+            }
+            Kind::Hub(_) | Kind::Link { .. } => Box::new(OneRowForEachHash(&self.keyed.identity)),
+            Kind::Satellite { .. } => Box::new(OneRowAtEachTime(&self.keyed.identity)),
         })
     }
 

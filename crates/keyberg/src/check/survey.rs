@@ -16,12 +16,17 @@ use super::index::Checksum;
 use super::report::{FaultKind, Tally};
 use super::{CheckReport, Collisions, Subject};
 use crate::Result;
-use crate::definition::describe_value;
+use crate::definition::{Kind, describe_value, ghost_rows};
 
 const WRONG_HASHES: FaultKind = FaultKind {
     name: "wrong_hashes",
     description: "stored hashes that are not what their recipe gives",
     remedy: "`rekey` computes them anew",
+};
+
+const WRONG_VAULT_HASHES: FaultKind = FaultKind {
+    remedy: "other tables hold these hashes, so they must stay; find the --profile, --key-hash, --hash-output and --normalize that made them",
+    ..WRONG_HASHES
 };
 
 /// By default, values are checked in about this many rows, shared evenly among the files.
@@ -103,8 +108,14 @@ impl Survey {
         (report.keys, report.files_checked) = (self.verdict.keys, self.files.checksums.iter().flatten().count() as u64);
         report.faults.extend(self.verdict.faults(subject)?);
         let examples = wrong_hashes.first.iter().map(|&(row, hash)| describe_wrong(subject, row, hash));
-        report.faults.extend(WRONG_HASHES.fault(wrong_hashes.count, examples.collect::<Result<_>>()?));
-        let Some(hash) = &subject.keyed.identity.key_hash else { return Ok(()) };
+        let is_of_vault = subject.keyed.hashes.iter().any(|hash| hash.has_ghosts);
+        report.faults.extend(
+            if is_of_vault { WRONG_VAULT_HASHES } else { WRONG_HASHES }
+                .fault(wrong_hashes.count, examples.collect::<Result<_>>()?),
+        );
+        // In a hub, a collision is a fault.
+        let is_hub = matches!(subject.keyed.definition.kind, Kind::Hub(_));
+        let Some(hash) = subject.keyed.identity.key_hash.as_ref().filter(|_| !is_hub) else { return Ok(()) };
         let unread = (subject.view.files().iter().zip(&self.files.checksums)).filter(|(_, read)| read.is_none());
         let keys = report.keys + unread.map(|(file, _)| file.record_count).sum::<u64>();
         let pair = |rows: &[RowAt; 2]| Ok(subject.describe_keys(rows)?.join(" and "));
@@ -173,7 +184,10 @@ impl Reader<'_> {
 
 /// The rows whose stored hash is not the computed one, those that lack one included.
 fn differing_rows(hash: &HashColumn, batch: &RecordBatch, computed: &ArrayRef) -> Result<Vec<usize>> {
-    Ok(distinct(batch.column(hash.position), computed)?.values().set_indices().collect())
+    let stored = batch.column(hash.position);
+    let ghosts = hash.has_ghosts.then(|| ghost_rows(stored));
+    let is_ghost = |row: usize| ghosts.as_ref().is_some_and(|ghosts| ghosts.value(row));
+    Ok(distinct(stored, computed)?.values().set_indices().filter(|&row| !is_ghost(row)).collect())
 }
 
 fn describe_wrong(subject: &Subject<'_>, row: RowAt, hash: usize) -> Result<String> {

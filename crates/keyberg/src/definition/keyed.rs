@@ -1,6 +1,7 @@
 //! A key definition applied to a table's columns of today.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use keyberg_hash::Fingerprinter;
@@ -8,7 +9,7 @@ use keyberg_lookup::{HashColumn, Identity, OrderColumn};
 use keyberg_table::metadata::Metadata;
 use keyberg_table::{Columns, LAST_UPDATED, ROW_ID, RowAt, View, is_uuid};
 
-use super::{Definition, Hash, State};
+use super::{Definition, Hash, Kind, State};
 use crate::syntax::show_type;
 use crate::{Error, Result};
 
@@ -52,6 +53,8 @@ impl Keyed {
                 recipe: hash.recipe.clone(),
                 normalize: hash.normalize,
                 bits: hash.bits,
+                ends_in_seconds: definition.kind.row_hash() == Some(hash),
+                has_ghosts: definition.kind.provenance().is_some(),
             })
         };
         let key = definition.key.iter().map(|key| position(key.column)).collect::<Result<Vec<_>>>()?;
@@ -70,7 +73,8 @@ impl Keyed {
                 preferred: order.preferred.clone(),
             })
         });
-        let order = order.collect::<Result<_>>()?;
+        let order: Vec<_> = order.collect::<Result<_>>()?;
+        definition.kind.columns().into_iter().try_for_each(|id| position(id).map(drop))?;
         let hashes = definition.hashes().map(hash).collect::<Result<Vec<_>>>()?;
         let audit =
             definition.audit.map(|[first, last]| Ok::<_, Error>([position(first)?, position(last)?])).transpose()?;
@@ -81,8 +85,15 @@ impl Keyed {
         let can_change = |at: &usize| {
             !key.contains(at) || !definition.normalize.is_none() || columns.fields()[*at].field_type.is_floating_type()
         };
+        let is_compared = |at: &usize| match definition.kind {
+            Kind::Hub(_) => key.contains(at),
+            Kind::Satellite { .. } if key.contains(at) => false,
+            ref kind => {
+                can_change(at) && kind.compares(columns.fields()[*at].id, order.iter().any(|by| by.position == *at))
+            }
+        };
         let mut values: Vec<_> =
-            (0..columns.fields().len()).filter(|at| !filled.contains(at) && can_change(at)).collect();
+            (0..columns.fields().len()).filter(|at| !filled.contains(at) && is_compared(at)).collect();
         values.sort_unstable_by_key(|&at| columns.fields()[at].id);
         let soft_delete = definition.soft_delete.map(position).transpose()?;
         let key_hash = definition.key_hash.as_ref().map(hash).transpose()?;
@@ -94,6 +105,11 @@ impl Keyed {
             values,
             order,
             key_hash,
+            named_by: match &definition.kind {
+                Kind::Hub(_) => definition.key_hash.as_ref().map(|hash| hash.recipe.clone()),
+                Kind::Link { recipe, .. } => Some(recipe.clone()),
+                _ => None,
+            },
             salt,
             fingerprinter: Fingerprinter::new(&salt),
         };
@@ -122,17 +138,23 @@ impl Keyed {
 
     /// The key of a row of the table's columns, for a message: `id=1, code='A'`.
     pub fn describe_key(&self, batch: &RecordBatch, row: usize) -> String {
+        self.describe_columns(&self.identity.key, batch, row)
+    }
+
+    /// The same for any columns.
+    pub fn describe_columns(&self, positions: &[usize], batch: &RecordBatch, row: usize) -> String {
         let one = |&at: &usize| format!("{}={}", self.name(at), describe_value(batch, at, row));
-        self.identity.key.iter().map(one).collect::<Vec<_>>().join(", ")
+        positions.iter().map(one).collect::<Vec<_>>().join(", ")
     }
 
     /// The rows whose stored hash is not NULL and is not what the recipe gives.
     pub fn wrong_hashes(hash: &HashColumn, batch: &RecordBatch) -> Result<Vec<usize>> {
         let stored = batch.column(hash.position);
+        let ghosts = hash.has_ghosts.then(|| ghost_rows(stored));
         Ok(distinct(stored, &hash.compute(batch)?)?
             .values()
             .set_indices()
-            .filter(|&row| stored.is_valid(row))
+            .filter(|&row| stored.is_valid(row) && ghosts.as_ref().is_none_or(|ghosts| !ghosts.value(row)))
             .collect())
     }
 
@@ -140,16 +162,18 @@ impl Keyed {
     pub(crate) fn verify_sample(&self, view: &View) -> Result<()> {
         const FILES: usize = 8;
         const ROWS: usize = 500;
+        let dimension = crate::scd2::Layout::of(self);
         let files: Vec<u32> =
             view.file_numbers().into_iter().step_by(view.files().len().div_ceil(FILES).max(1)).collect();
         for split in view
-            .splits(if self.hashes.is_empty() { &[] } else { &files })?
+            .splits(if self.hashes.is_empty() && dimension.is_none() { &[] } else { &files })?
             .iter()
             .filter(|split| split.group.rows.start == 0)
         {
             let sample = view.live_positions(split)?.into_iter().take(ROWS).collect();
             for rows in split.file.read(&split.group, self.columns(), sample)? {
                 let batch = rows?.batch;
+                dimension.iter().try_for_each(|dimension| dimension.verify_open_end(&batch))?;
                 for hash in &self.hashes {
                     if let Some(&row) = Self::wrong_hashes(hash, &batch)?.first() {
                         let sources: Vec<_> = hash.sources.iter().map(|&at| self.name(at)).collect();
@@ -169,6 +193,16 @@ impl Keyed {
         }
         Ok(())
     }
+}
+
+/// The hashes that Data Vault tools give to ghost records: all zeros, or all ones.
+pub(crate) fn ghost_rows(hashes: &ArrayRef) -> BooleanBuffer {
+    let (text, binary) = (hashes.as_string_opt::<i32>(), hashes.as_binary_opt::<i64>());
+    BooleanBuffer::collect_bool(hashes.len(), |row| {
+        let bytes = text.map(|text| text.value(row).as_bytes()).or(binary.map(|binary| binary.value(row)));
+        let is_ghost = |bytes: &[u8]| b"0fF\0\xff".iter().any(|digit| bytes.iter().all(|byte| byte == digit));
+        hashes.is_valid(row) && bytes.is_some_and(|bytes| !bytes.is_empty() && is_ghost(bytes))
+    })
 }
 
 /// A value for a message, cut short if it is long.

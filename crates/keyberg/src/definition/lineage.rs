@@ -42,6 +42,9 @@ pub struct State {
     /// The narrowest window that `dedup` has used: keys may repeat outside it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lookback: Option<Lookback>,
+    /// The time of the last snapshot that `scd2` loaded, in the units of the table's `valid_from`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_at: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]

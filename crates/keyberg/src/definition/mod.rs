@@ -1,12 +1,15 @@
 //! The key definition: how it is stated, stored and applied. See spec/definition.md.
 
 mod keyed;
+mod kind;
 mod lineage;
 mod stated;
 
 use keyberg_hash::{Normalize, Recipe};
 pub use keyed::Keyed;
 pub(crate) use keyed::describe_value;
+pub(crate) use keyed::ghost_rows;
+pub use kind::{Kind, Provenance, Validity};
 pub(crate) use lineage::recover_lineage;
 pub use lineage::{Lookback, State};
 use serde::{Deserialize, Serialize};
@@ -41,14 +44,6 @@ pub struct Definition {
     pub soft_delete: Option<i32>,
     /// The random key of the table's fingerprints.
     pub salt: Uuid,
-}
-
-/// What the rows of one key are.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Kind {
-    /// A key has one row.
-    Keyed,
 }
 
 /// A key column.
@@ -98,6 +93,6 @@ impl Definition {
 
     /// Every column that holds a hash.
     pub fn hashes(&self) -> impl Iterator<Item = &Hash> {
-        self.key_hash.iter().chain(&self.diff_hash)
+        self.key_hash.iter().chain(&self.diff_hash).chain(self.kind.row_hash())
     }
 }

@@ -29,16 +29,34 @@ impl Rivals for Context<'_> {
     }
 
     fn conflict(&self, first: RowAt, other: RowAt) -> Result<Error> {
-        let ((key, here), there) = (self.describe(first)?, self.incoming.place(other));
-        Ok(Error::input(format!(
-            "key {key} has conflicting rows ({here} and {there}); say which one counts with --order-by or --keep first|last"
-        )))
+        conflict(*self, first, other, "say which one counts with --order-by or --keep first|last")
     }
 }
 
 /// The newest row of each key. `keep` settles ties; without it, tied rows that differ are refused.
 pub(crate) fn winners(rivals: impl Rivals, entries: Vec<Entry>, keep: Option<Keep>) -> Result<Vec<Entry>> {
     winners_of(rivals, entries, keep, |a, b| a.key == b.key)
+}
+
+/// One row of each key for each value of its order column, the oldest first. Without `keep`, rows that differ at one
+/// time are refused with `advice`.
+pub(crate) fn winners_at_each_time(
+    context: Context<'_>,
+    mut entries: Vec<Entry>,
+    keep: Option<Keep>,
+    advice: &str,
+) -> Result<Vec<Entry>> {
+    entries.chunk_by_mut(|a, b| a.key == b.key).for_each(|rows| rows.sort_by_key(|entry| entry.rank));
+    let together = |a: &Entry, b: &Entry| a.key == b.key && a.rank == b.rank;
+    match entries.array_windows().find(|[a, b]| keep.is_none() && together(a, b) && a.value != b.value) {
+        Some([first, other]) => Err(conflict(context, first.at, other.at, advice)?),
+        None => winners_of(context, entries, keep, together),
+    }
+}
+
+fn conflict(context: Context<'_>, first: RowAt, other: RowAt, advice: &str) -> Result<Error> {
+    let ((key, here), there) = (context.describe(first)?, context.incoming.place(other));
+    Ok(Error::input(format!("key {key} has conflicting rows ({here} and {there}); {advice}")))
 }
 
 /// The newest row of each run of entries that are `together`.

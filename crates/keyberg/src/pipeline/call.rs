@@ -211,7 +211,8 @@ impl Call<'_> {
         };
         let added: Vec<usize> = (0..keyed.columns().fields().len()).filter(is_added).collect();
         let bad_rows = if self.options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
-        let conformers = Conformer::for_all(&self.sources, &keyed, &self.form.reading(), bad_rows, &added)?;
+        let (reading, mapping) = (self.form.reading(), policy.mapping(&self.options.read)?);
+        let conformers = Conformer::for_all(&self.sources, &keyed, &reading, &mapping, bad_rows, &added)?;
         let keying = Keying { columns: &entry_columns, entries: &|rows, first| policy.entries(rows, first) };
         let incoming = Incoming::read(keyed.columns(), conformers, &keying, self.table.warehouse.budget, self.control)?;
         self.watch.lap(|phases| &mut phases.read);
@@ -248,7 +249,7 @@ impl Call<'_> {
 }
 
 /// The file is durable before the commit, so that no row is both missing from the table and unrecorded.
-fn write_rejects<'a>(path: &Path, rejected: impl Iterator<Item = &'a Rejected>) -> Result<()> {
+pub(crate) fn write_rejects<'a>(path: &Path, rejected: impl Iterator<Item = &'a Rejected>) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
         for row in rejected {

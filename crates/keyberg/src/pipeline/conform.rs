@@ -6,12 +6,12 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, RecordBatchOptions, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{FieldRef, Schema};
-use keyberg_input::{BadRows, Hints, Origin, Part, Rejected, Wanted, infer_schema, match_columns};
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use keyberg_input::{BadRows, Hints, Origin, Part, ReadOptions, Rejected, Wanted, cast_exact, infer_schema};
 use keyberg_table::Scalar;
 
-use super::Reading;
-use crate::definition::{Keyed, SOURCE};
+use super::{Mapping, Reading};
+use crate::definition::{Keyed, Kind, SOURCE};
 use crate::input::{OpenSource, unreadable};
 use crate::schema::{list_names, position_of};
 use crate::{Error, Result};
@@ -31,6 +31,7 @@ pub(crate) struct Conformer {
     pub open: OpenSource,
     keyed: Arc<Keyed>,
     reading: Reading,
+    mapping: Mapping,
     bad_rows: BadRows,
     wanted: Vec<Wanted>,
     /// For each column of the table, its place in `wanted`.
@@ -49,11 +50,14 @@ impl Conformer {
         sources: &[OpenSource],
         keyed: &Arc<Keyed>,
         reading: &Reading,
+        mapping: &Mapping,
         bad_rows: BadRows,
         added: &[usize],
     ) -> Result<Vec<Self>> {
-        let mut all =
-            sources.iter().map(|open| Self::new(open, keyed, reading, bad_rows)).collect::<Result<Vec<_>>>()?;
+        let mut all = sources
+            .iter()
+            .map(|open| Self::new(open, keyed, reading, mapping, bad_rows))
+            .collect::<Result<Vec<_>>>()?;
         let somewhere: Vec<bool> =
             (0..keyed.columns().fields().len()).map(|at| all.iter().any(|one| one.supplied[at].is_some())).collect();
         for one in &mut all {
@@ -69,18 +73,28 @@ impl Conformer {
         Ok(all)
     }
 
-    fn new(open: &OpenSource, keyed: &Arc<Keyed>, reading: &Reading, bad_rows: BadRows) -> Result<Self> {
+    fn new(
+        open: &OpenSource,
+        keyed: &Arc<Keyed>,
+        reading: &Reading,
+        mapping: &Mapping,
+        bad_rows: BadRows,
+    ) -> Result<Self> {
         let (source, fields) = (&open.source, keyed.columns().arrow().fields());
         let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-        let matched =
-            |columns| match_columns(columns, &names).map_err(|cause| unreadable(cause).context(source.name()));
-        let is_automatic =
-            |at: &usize| keyed.filled.contains(at) || Some(*at) == keyed.soft_delete || names[*at] == SOURCE;
-        let lacking = |targets: &[Option<usize>]| {
-            (0..names.len()).filter(|at| !targets.contains(&Some(*at)) && !is_automatic(at)).collect::<Vec<_>>()
+        let matched = |columns| mapping.suppliers(source.name(), columns, &names);
+        let is_automatic = |at: &usize| {
+            keyed.filled.contains(at)
+                || Some(*at) == keyed.soft_delete
+                || names[*at] == SOURCE
+                || mapping.fill(*at).is_some()
+        };
+        let lacking = |suppliers: &[Option<usize>]| {
+            (0..names.len()).filter(|at| suppliers[*at].is_none() && !is_automatic(at)).collect::<Vec<_>>()
         };
         // In JSON Lines, a column may first appear after the rows that were sampled.
-        let columns = if lacking(&matched(source.columns())?).is_empty()
+        let columns = if matched(source.columns())
+            .is_ok_and(|suppliers| lacking(&suppliers).is_empty() && mapping.is_settled_by(&suppliers))
             && reading
                 .delete_when
                 .iter()
@@ -91,7 +105,7 @@ impl Conformer {
         } else {
             source.scan_columns().map_err(unreadable)?
         };
-        let targets = matched(columns)?;
+        let suppliers = matched(columns)?;
         let tested = reading.delete_when.iter().flat_map(|condition| condition.columns()).map(|name| {
             position_of(&columns.iter().map(String::as_str).collect::<Vec<_>>(), &name).ok_or_else(|| {
                 Error::input(format!(
@@ -102,8 +116,16 @@ impl Conformer {
             })
         });
         let tested = tested.collect::<Result<Vec<_>>>()?;
-        let field = |(column, target): (usize, &Option<usize>)| match target {
-            Some(at) => Ok(Wanted { column, field: fields[*at].clone() }),
+        let mut targets = vec![None; columns.len()];
+        // A column that fills two is read as the one of its own name.
+        for (at, column) in suppliers.iter().enumerate().filter_map(|(at, column)| Some((at, (*column)?))) {
+            targets[column] = targets[column].filter(|_| mapping.fill(at).is_some()).or(Some(at));
+        }
+        let is_read = |column: &usize| !mapping.ignores_others || targets[*column].is_some() || tested.contains(column);
+        let read: Vec<usize> = (0..columns.len()).filter(is_read).collect();
+        let place = |column: usize| read.partition_point(|&earlier| earlier < column);
+        let field = |&column: &usize| match targets[column] {
+            Some(at) => Ok(Wanted { column, field: fields[at].clone() }),
             None if tested.contains(&column) => {
                 Ok(Wanted { column, field: marker_field(open, &columns[column], reading)? })
             }
@@ -113,22 +135,23 @@ impl Conformer {
                 columns[column]
             ))),
         };
-        let wanted = targets.iter().enumerate().map(field).collect::<Result<_>>()?;
-        if open.label.is_some() && !names.contains(&SOURCE) {
+        let wanted = read.iter().map(field).collect::<Result<_>>()?;
+        if open.label.is_some() && !names.contains(&SOURCE) && !mapping.names_sources() {
             return Err(Error::input(format!(
                 "the table has no column {SOURCE} for the sources' labels; add it with --evolve-schema"
             )));
         }
         Ok(Self {
-            supplied: (0..names.len()).map(|at| targets.iter().position(|target| *target == Some(at))).collect(),
-            absent: lacking(&targets),
+            supplied: suppliers.iter().map(|column| column.map(place)).collect(),
+            absent: lacking(&suppliers),
             missing: Vec::new(),
             open: open.clone(),
             keyed: keyed.clone(),
             reading: reading.clone(),
             bad_rows,
             wanted,
-            tested,
+            mapping: mapping.clone(),
+            tested: tested.iter().map(|&column| place(column)).collect(),
         })
     }
 
@@ -138,6 +161,7 @@ impl Conformer {
         let advice =
             match self.missing.iter().any(|at| identity.key.contains(at) || identity.order_positions().contains(at)) {
                 true => "every row needs its key and order columns",
+                false if self.keyed.definition.kind != Kind::Keyed => "add it to the input",
                 false => "add it to the input, or use `merge --partial` to keep the stored values",
             };
         Error::input(format!("{place}: column {} is missing; {advice}", list_names(&names)))
@@ -206,7 +230,13 @@ impl Conformer {
                 _ if field.name() == SOURCE && (supplied.is_none() || self.open.label.is_some()) => {
                     Scalar::Bytes(self.open.label_or_name().into()).repeat(field.data_type(), rows)?
                 }
-                (Some(values), _) => values.clone(),
+                (Some(values), _) if [field.data_type(), &DataType::Null].contains(&values.data_type()) => {
+                    values.clone()
+                }
+                (Some(values), _) => cast_exact(values, field, &ReadOptions::default()).map_err(unreadable)?,
+                (None, _) if let Some(fill) = self.mapping.fill(at) => {
+                    fill.repeat(&self.open, field.data_type(), rows)?
+                }
                 (None, Some(default)) => default.repeat(field.data_type(), rows)?,
                 (None, None) => new_null_array(field.data_type(), rows),
             })
@@ -225,7 +255,13 @@ impl Conformer {
             |at: usize| self.supplied[at].map(|place| raw.column(place)).filter(|values| !values.data_type().is_null());
         let null_rows = |at: usize| {
             given(at)
-                .and_then(|values| values.nulls())
+                .and_then(|values| {
+                    if keyed.identity.key.contains(&at) {
+                        keyed.identity.without_blanks(values).nulls().cloned()
+                    } else {
+                        values.nulls().cloned()
+                    }
+                })
                 .filter(|nulls| nulls.null_count() > 0)
                 .map(|nulls| !nulls.inner())
         };

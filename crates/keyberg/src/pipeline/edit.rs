@@ -153,12 +153,7 @@ impl Table {
         let Some(kind) = keyed.as_ref().map(|keyed| &keyed.definition.kind).filter(|kind| **kind != Kind::Keyed) else {
             return Ok(keyed);
         };
-        let kind = format!("{kind:?}").to_lowercase();
-        Err(Error::input(format!(
-            "{} is a {} table, and SQL writes would break its history; load it with its own command",
-            self.name(),
-            kind.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default()
-        )))
+        Err(kind.refuse("sql").context(self.name()))
     }
 }
 

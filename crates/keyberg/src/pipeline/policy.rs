@@ -7,10 +7,10 @@ use keyberg_lookup::Entry;
 use keyberg_table::{RowAt, View};
 use uuid::Uuid;
 
-use super::{Incoming, Plan};
-use crate::definition::{Definition, Keyed, State};
+use super::{Incoming, Mapping, Plan};
+use crate::definition::{Definition, Keyed, Kind, State};
 use crate::schema::Draft;
-use crate::{Condition, Control, KeyOptions, Result};
+use crate::{Condition, Control, KeyOptions, ReadOptions, Result};
 
 /// How a form wants its sources read.
 #[derive(Debug, Clone, Default)]
@@ -35,6 +35,11 @@ pub trait Form: Send + Sync + 'static {
         Reading::default()
     }
 
+    /// Whether a source's column becomes a column of a table that this write creates, or else evolves.
+    fn stores(&self, _column: &str, _keys: &[String], _is_new: bool) -> bool {
+        true
+    }
+
     /// The definition of a table that this write creates or adopts.
     fn define(&self, options: &KeyOptions, draft: &mut Draft, salt: Uuid) -> Result<Definition> {
         options.define(draft, salt)
@@ -42,7 +47,10 @@ pub trait Form: Send + Sync + 'static {
 
     /// Refuses a table of another kind, or options that contradict its definition.
     fn check(&self, options: &KeyOptions, stored: &Definition, draft: &Draft) -> Result<()> {
-        options.check_against(stored, draft)
+        match &stored.kind {
+            Kind::Keyed => options.check_against(stored, draft),
+            other => Err(other.refuse(self.name())),
+        }
     }
 
     /// Its decisions on this table. There is a new policy for each attempt.
@@ -89,6 +97,11 @@ impl Context<'_> {
 /// Both are called once for each slice of the key space, with entries that are sorted by key and then by address.
 /// The address of an incoming entry is its place in the batch, so it sorts in input order.
 pub trait Policy: Sync {
+    /// The columns that are not filled from the sources' columns of their names.
+    fn mapping(&self, _read: &ReadOptions) -> Result<Mapping> {
+        Ok(Mapping::default())
+    }
+
     /// The columns that [`Policy::entries`] reads, if the table is as `view` shows it.
     fn entry_columns(&self, view: &View) -> Vec<usize>;
 

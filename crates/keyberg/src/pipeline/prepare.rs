@@ -1,5 +1,6 @@
 //! Settles which table a write goes to: creates it, adopts it, evolves it, or checks that it is as stated.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use iceberg::spec::{NestedField, PrimitiveType, Type};
@@ -137,7 +138,8 @@ impl Preparation<'_> {
             .and_then(|stored| stored.options(draft.fields()).key)
             .or(self.options.key.key.clone())
             .unwrap_or_default();
-        let hints = Hints { types: self.options.types.iter().map(declared).collect::<Result<_>>()?, keys, only: None };
+        let only = self.stored_columns(&keys, draft.is_new())?;
+        let hints = Hints { types: self.options.types.iter().map(declared).collect::<Result<_>>()?, keys, only };
         let markers = self
             .form
             .reading()
@@ -161,14 +163,28 @@ impl Preparation<'_> {
                 None => _ = draft.add(NestedField::optional(0, field.name(), type_of(field)?))?,
             }
         }
-        if self.sources.iter().any(|open| open.label.is_some()) || is_named(&ordered, SOURCE) {
+        let has_labels = self.sources.iter().any(|open| open.label.is_some());
+        if (has_labels || is_named(&ordered, SOURCE)) && self.form.stores(SOURCE, &hints.keys, draft.is_new()) {
             draft.ensure(SOURCE, PrimitiveType::String.into())?;
         }
         Ok(())
     }
 
+    /// The sources' columns that the form stores, unless that is all of them.
+    fn stored_columns(&self, keys: &[String], is_new: bool) -> Result<Option<Vec<String>>> {
+        let columns = self.sources.iter().map(|open| open.source.scan_columns().map_err(unreadable));
+        let all: Vec<&str> = columns.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(String::as_str).collect();
+        let stored: BTreeSet<&str> = all.iter().copied().filter(|name| self.form.stores(name, keys, is_new)).collect();
+        // The message for an unknown key lists the columns that there are.
+        let has_keys = keys.iter().all(|key| position_of(&all, key).is_some());
+        let leaves_some = all.iter().any(|name| !stored.contains(name));
+        Ok((leaves_some && (has_keys || !is_new)).then(|| stored.into_iter().map(Into::into).collect()))
+    }
+
     fn check_types(&self, draft: &Draft) -> Result<()> {
-        for (name, kind) in &self.options.types {
+        let keys = self.options.key.key.as_deref().unwrap_or_default();
+        let is_stored = |name: &str| draft.get(name).is_some() || self.form.stores(name, keys, false);
+        for (name, kind) in self.options.types.iter().filter(|(name, _)| is_stored(name)) {
             let (has, stated) =
                 (show_type(&draft.find(name, "column in --types")?.field_type), show_type(&parse_type(kind)?));
             if has != stated {

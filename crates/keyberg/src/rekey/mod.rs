@@ -98,6 +98,14 @@ impl Call<'_> {
         }
         let rehash = self.rehash.insert(earlier.unwrap_or_else(|| Rehash::new(&subject)));
         let stale = rehash.find_stale(&subject)?;
+        if let Some(kind) =
+            Some(&restated.definition.kind).filter(|kind| kind.provenance().is_some() && !stale.is_empty())
+        {
+            return Err(Error::input(format!(
+                "the table is {}, and `rekey` would change hashes that the vault's other rows rest on; load a new vault",
+                kind.noun()
+            )));
+        }
         let mut report = self::report(table, &version.metadata, &restated, &subject, &stale)?;
         report.dry_run = options.dry_run;
         if options.dry_run || (restated.updates.is_empty() && !restated.has_new_state && stale.is_empty()) {

@@ -107,7 +107,8 @@ impl Assignment {
         control: &Control,
     ) -> Result<Incoming> {
         let sources = [OpenSource { label: None, source, is_one_shot: true }];
-        let conformers = Conformer::for_all(&sources, &self.keyed, &self.form.reading(), BadRows::Refuse, &[])?;
+        let (reading, mapping) = (self.form.reading(), policy.mapping(&crate::ReadOptions::default())?);
+        let conformers = Conformer::for_all(&sources, &self.keyed, &reading, &mapping, BadRows::Refuse, &[])?;
         let keying =
             Keying { columns: &policy.entry_columns(view), entries: &|rows, first| policy.entries(rows, first) };
         Incoming::read(self.keyed.columns(), conformers, &keying, self.budget(), control)

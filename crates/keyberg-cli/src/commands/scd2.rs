@@ -1,0 +1,73 @@
+use std::sync::Arc;
+
+use clap::{ArgGroup, Args};
+use keyberg::{Dimension, Equals};
+
+use crate::failure::Result;
+use crate::flags::{FileWrite, list};
+use crate::session::Session;
+
+/// Keep every version of each entity, from changes or from snapshots
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("time").required(true)),
+    after_help = "Example:\n  keyberg scd2 dim.customers changes.csv --key customer_id --valid-from changed_at"
+)]
+pub struct Scd2 {
+    /// The source's column that says from when each row holds
+    #[arg(long, value_name = "COLUMN", group = "time")]
+    valid_from: Option<String>,
+    /// The batch is the whole population at this time: entities that it lacks are closed
+    #[arg(long, value_name = "TIME", group = "time")]
+    snapshot_at: Option<String>,
+    /// Rows that match close their entity, such as op=D
+    #[arg(long, value_name = "CONDITION")]
+    delete_when: Option<Equals>,
+    #[command(flatten)]
+    write: FileWrite,
+    #[command(flatten)]
+    dimension: DimensionFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Dimension (stored with the table by its first write)")]
+struct DimensionFlags {
+    /// The columns whose change makes a version; the others are overwritten [default: all]
+    #[arg(long, value_name = "C,D")]
+    track: Vec<String>,
+    /// What valid_to holds in a current version: a time or null [default: 9999-12-31]
+    #[arg(long, value_name = "TIME")]
+    open_end: Option<String>,
+    /// [default: valid_from]
+    #[arg(long, value_name = "NAME")]
+    valid_from_column: Option<String>,
+    /// [default: valid_to]
+    #[arg(long, value_name = "NAME")]
+    valid_to_column: Option<String>,
+    /// A name or none [default: is_current]
+    #[arg(long, value_name = "NAME")]
+    current_column: Option<String>,
+    /// The list of times that lets late rows be placed: a name or none [default: observed_at]
+    #[arg(long, value_name = "NAME")]
+    observed_column: Option<String>,
+    /// A name or none [default: row_hash_key]
+    #[arg(long, value_name = "NAME")]
+    row_hash_column: Option<String>,
+}
+
+impl Scd2 {
+    pub fn run(self, session: &Session) -> Result {
+        let Self { valid_from, snapshot_at, delete_when, write, dimension: flags } = self;
+        let dimension = Dimension {
+            track: list(&flags.track),
+            open_end: flags.open_end,
+            valid_from_column: flags.valid_from_column,
+            valid_to_column: flags.valid_to_column,
+            current_column: flags.current_column,
+            observed_column: flags.observed_column,
+            row_hash_column: flags.row_hash_column,
+        };
+        let delete_when = delete_when.map(|condition| Arc::new(condition) as _);
+        write.run(session, keyberg::Scd2 { valid_from, snapshot_at, delete_when, dimension })
+    }
+}

@@ -1,0 +1,110 @@
+//! Data Vault 2.0: `hub` loads one hub, and `vault` the hubs, links and satellites of a model. See spec/history.md.
+
+mod hashing;
+mod hub;
+mod link;
+mod loading;
+mod model;
+mod plan;
+mod satellite;
+mod stage;
+mod unique;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use keyberg_input::{BadRows, ReadOptions};
+use serde::{Deserialize, Serialize};
+
+pub use self::hashing::Hashing;
+pub use self::hub::Hub;
+pub use self::loading::Loading;
+pub use self::model::Model;
+use self::plan::{Load, Planner};
+use crate::{BatchId, Control, Error, Input, Job, Report, Result, Warehouse, WriteOptions, pipeline};
+
+/// The options of a load into a vault, as plain data.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VaultOptions {
+    /// The load date of sources that have no column for it.
+    pub load_date: Option<String>,
+    /// The record source of sources that have no column for it; by default the model's, or the file's name.
+    pub record_source: Option<String>,
+    /// How to read the sources.
+    #[serde(flatten)]
+    pub read: ReadOptions,
+    /// Types for the source's columns where a table does not have them yet, in place of the inferred ones.
+    pub types: BTreeMap<String, String>,
+    /// Adds the model's new columns to the satellites, and widens those that need it.
+    pub evolve_schema: bool,
+    /// Skips each table into which this writer has loaded this number or a higher one.
+    pub batch_id: Option<BatchId>,
+    /// Reports what would change, and changes nothing.
+    pub dry_run: bool,
+    /// A JSON Lines file that gets the rows that cannot be read; the others are loaded.
+    pub rejects: Option<PathBuf>,
+}
+
+/// What a load into a vault did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct VaultReport {
+    /// A report for each table, in the order in which they were loaded.
+    pub tables: Vec<Report>,
+    /// Rows that could not be read, and were set aside.
+    pub rejected: u64,
+}
+
+impl Warehouse {
+    /// Reads the sources once, and loads the model's hubs, then its links, then its satellites.
+    ///
+    /// Each table is one snapshot. A load that stops halfway is completed by running it again.
+    pub fn vault(&self, model: Model, input: impl Into<Input>, options: VaultOptions) -> Job<VaultReport> {
+        let input = input.into();
+        self.job(move |warehouse, control| load_all(warehouse, &model, input, &options, control))
+    }
+}
+
+fn load_all(
+    warehouse: &Warehouse,
+    model: &Model,
+    input: Input,
+    options: &VaultOptions,
+    control: &Control,
+) -> Result<VaultReport> {
+    let sources = input.open(warehouse, &options.read)?;
+    if sources.is_empty() {
+        return Err(Error::input("the input has no columns; check the source"));
+    }
+    let (stager, loads) = Planner::plan(warehouse, model, options, &sources)?;
+    let bad_rows = if options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
+    let stage = Arc::new(stager.run(sources, bad_rows, warehouse.budget, control)?);
+    if let Some(path) = &options.rejects {
+        pipeline::write_rejects(path, stage.rejected.iter())?;
+    }
+    let mut report = VaultReport { tables: Vec::new(), rejected: stage.rejected.len() as u64 };
+    for Load { table, place, form, key, layout, feeds } in loads {
+        let input = feeds.iter().map(|feed| stage.input(feed, &options.read)).fold(Input::default(), Input::and);
+        let options = WriteOptions {
+            key,
+            table: layout,
+            read: options.read.clone(),
+            evolve_schema: options.evolve_schema,
+            batch_id: options.batch_id.clone(),
+            dry_run: options.dry_run,
+            ..WriteOptions::default()
+        };
+        let loaded = pipeline::run(&table, input, &options, form.as_ref(), control).map_err(|error| {
+            let has_committed = report.tables.iter().any(|earlier| earlier.snapshot_id.is_some());
+            let progress = if has_committed {
+                "; the tables before it are loaded, and running again completes the rest"
+            } else {
+                ""
+            };
+            error.context(format!("{} ({place}{progress})", table.name()))
+        })?;
+        report.tables.push(loaded);
+    }
+    Ok(report)
+}

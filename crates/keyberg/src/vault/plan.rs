@@ -1,0 +1,360 @@
+//! Turns a model into what to stage, and a load for each table.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use iceberg::spec::NestedField;
+use keyberg_hash::Profile;
+use keyberg_input::{Hints, Source, infer_schema};
+use keyberg_table::arrow_field;
+use toml::Spanned;
+
+use super::link::Link;
+use super::model::{HubEntry, LinkEntry, Name, SatelliteEntry, in_order};
+use super::satellite::Satellite;
+use super::stage::{Staged, Stager};
+use super::{Hub, Loading, Model, VaultOptions};
+use crate::input::{OpenSource, unreadable};
+use crate::pipeline::Form;
+use crate::schema::{Draft, list_names, position_of};
+use crate::syntax::parse_type;
+use crate::{Error, HashChoice, KeyOptions, Result, Table, TableOptions, Warehouse};
+
+/// A table's columns, each with the staged column that fills it.
+type Feed = Vec<(String, usize)>;
+
+/// The load of one table.
+pub(super) struct Load {
+    pub table: Table,
+    /// Where the model has it.
+    pub place: String,
+    pub form: Box<dyn Form>,
+    pub key: KeyOptions,
+    pub layout: TableOptions,
+    /// A hub has one feed for each role that it plays.
+    pub feeds: Vec<Feed>,
+}
+
+/// A table of the model, and the columns that it has now.
+struct Target {
+    table: Table,
+    columns: Draft,
+}
+
+pub(super) struct Planner<'a> {
+    warehouse: &'a Warehouse,
+    model: &'a Model,
+    options: &'a VaultOptions,
+    sources: &'a [OpenSource],
+    loading: Loading,
+    /// The source's columns that are part of a key, and so stay text if they are read from text.
+    keys: Vec<String>,
+    inferred: OnceCell<Schema>,
+    stager: Stager,
+    loads: Vec<Load>,
+}
+
+/// A hub or link as its satellites see it: the name of its hash key, and that key's staged column.
+type Parent = (String, usize);
+
+impl<'a> Planner<'a> {
+    pub fn plan(
+        warehouse: &'a Warehouse,
+        model: &'a Model,
+        options: &'a VaultOptions,
+        sources: &'a [OpenSource],
+    ) -> Result<(Stager, Vec<Load>)> {
+        let file = &model.file;
+        let loading = Loading {
+            load_date: options.load_date.clone(),
+            record_source: options.record_source.clone().or(file.record_source.clone()),
+            load_date_column: file.load_date_column.clone(),
+            record_source_column: file.record_source_column.clone(),
+            ghost: file.ghosts,
+        };
+        let mut keys: Vec<Name> = file.hubs.values().flat_map(HubEntry::source_columns).cloned().collect();
+        for link in file.links.values() {
+            keys.extend(model.roles(link)?.into_iter().flat_map(|role| role.from).chain(link.dependent.clone()));
+        }
+        let keys = keys.into_iter().map(Spanned::into_inner).chain([loading.names()[1].to_owned()]).collect();
+        let stager =
+            Stager { columns: Vec::new(), recipe: file.hashing.key_recipe(), normalize: file.hashing.folding() };
+        let mut planner = Self {
+            warehouse,
+            model,
+            options,
+            sources,
+            loading,
+            keys,
+            inferred: OnceCell::new(),
+            stager,
+            loads: Vec::new(),
+        };
+        in_order(&file.hubs).into_iter().try_for_each(|(name, hub)| planner.hub(name, hub))?;
+        in_order(&file.links).into_iter().try_for_each(|(name, link)| planner.link(name, link))?;
+        in_order(&file.satellites).into_iter().try_for_each(|(name, entry)| planner.satellite(name, entry))?;
+        Ok((planner.stager, planner.loads))
+    }
+
+    fn target(&self, prefix: &str, name: &Name, stated: &Option<String>) -> Result<Target> {
+        let table = stated.clone().unwrap_or_else(|| format!("{prefix}_{name}"));
+        let table = match self.model.file.namespace.as_ref().filter(|_| !table.contains('.')) {
+            Some(namespace) => format!("{namespace}.{table}"),
+            None => table,
+        };
+        let table =
+            self.warehouse.table(&table).wait().map_err(|error| error.context(self.model.place(name.span())))?;
+        let columns = table.load_if_exists()?.map(|version| Draft::of(&version.metadata)).unwrap_or_default();
+        Ok(Target { table, columns })
+    }
+
+    /// The first source that lacks a column.
+    fn lacking(&self, column: &str) -> Result<Option<&'a Source>> {
+        for OpenSource { source, .. } in self.sources {
+            if !has(source, column)? {
+                return Ok(Some(source));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stages a column that every source must have, for the column `to` of a table.
+    fn read(&mut self, from: &Name, target: &Target, to: &str) -> Result<usize> {
+        if let Some(source) = self.lacking(from.get_ref())? {
+            let (file, columns) = (source.name(), list_names(source.columns()));
+            return Err(self
+                .model
+                .fault(from.span(), format_args!("{file} has no column {from}; its columns are {columns}")));
+        }
+        self.read_where_present(from.get_ref(), target, to)
+    }
+
+    fn read_where_present(&mut self, from: &str, target: &Target, to: &str) -> Result<usize> {
+        let stored = target.columns.get(to).map(|field| arrow_field(field)).transpose()?;
+        let may_widen = |kind: &DataType| {
+            let is_key = self.keys.iter().any(|key| key == from);
+            self.options.evolve_schema
+                && !is_key
+                && matches!(kind, DataType::Int32 | DataType::Float32 | DataType::Decimal128(..))
+        };
+        let field = match stored.filter(|field| !may_widen(field.data_type())) {
+            Some(field) => field,
+            None => self.infer(from)?.as_ref().clone(),
+        };
+        // Tables that want a column as one type share it, whatever its field id in each.
+        let mut metadata = field.metadata().clone();
+        metadata.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
+        Ok(self.stager.add(Staged::Read(Arc::new(field.with_name(from).with_nullable(true).with_metadata(metadata)))))
+    }
+
+    fn infer(&self, column: &str) -> Result<FieldRef> {
+        let inferred = match self.inferred.get() {
+            Some(inferred) => inferred,
+            None => {
+                let schema = self.infer_all()?;
+                self.inferred.get_or_init(|| schema)
+            }
+        };
+        let names: Vec<&str> = inferred.fields().iter().map(|field| field.name().as_str()).collect();
+        let missing = || Error::input(format!("the input has no column {column}"));
+        position_of(&names, column).map(|at| inferred.fields()[at].clone()).ok_or_else(missing)
+    }
+
+    /// The types of all the columns that the model names, in one pass over the sources.
+    fn infer_all(&self) -> Result<Schema> {
+        let declared = |(name, kind): (&String, &String)| {
+            Ok((name.clone(), Arc::new(arrow_field(&NestedField::optional(0, name, parse_type(kind)?))?)))
+        };
+        let file = &self.model.file;
+        let payloads =
+            file.satellites.values().flat_map(|entry| entry.columns.get_ref().iter().chain(&entry.load_date_from));
+        let others = payloads.chain(&file.load_date_from).map(|name| name.get_ref().clone());
+        let only = self.keys.iter().cloned().chain(others).chain([self.loading.names()[0].to_owned()]).collect();
+        let types = self.options.types.iter().map(declared).collect::<Result<_>>()?;
+        let sources: Vec<Source> = self.sources.iter().map(|open| open.source.clone()).collect();
+        infer_schema(&sources, &Hints { types, keys: self.keys.clone(), only: Some(only) }).map_err(unreadable)
+    }
+
+    /// The load date and the record source, as far as the sources have them.
+    fn provenance(&mut self, target: &Target, load_date_from: Option<&Name>) -> Result<Feed> {
+        let (names, mut feed) = (self.loading.names().map(str::to_owned), Feed::new());
+        let stated = [load_date_from.or(self.model.file.load_date_from.as_ref()), None];
+        for (name, stated) in names.into_iter().zip(stated) {
+            let offered = self.sources.iter().map(|open| has(&open.source, &name)).collect::<Result<Vec<_>>>()?;
+            match stated {
+                Some(from) => feed.push((name.clone(), self.read(from, target, &name)?)),
+                None if offered.contains(&true) => {
+                    feed.push((name.clone(), self.read_where_present(&name, target, &name)?))
+                }
+                None => {}
+            }
+        }
+        Ok(feed)
+    }
+
+    /// Stages a hub's business key, from these columns of the source and in the hub's types.
+    fn business_key(&mut self, hub: &str, from: &[Name]) -> Result<Vec<usize>> {
+        let Some((name, entry)) = self.model.file.hubs.get_key_value(hub) else { return Ok(Vec::new()) };
+        let target = self.target("hub", name, &entry.table)?;
+        from.iter().zip(entry.key.get_ref()).map(|(from, to)| self.read(from, &target, to.get_ref())).collect()
+    }
+
+    fn push(
+        &mut self,
+        name: &Name,
+        target: Target,
+        load: (Box<dyn Form>, KeyOptions, TableOptions),
+        feeds: Vec<Feed>,
+    ) -> Result<()> {
+        let (table, (form, key, layout)) = (target.table, load);
+        let is_new = self.loads.iter().all(|load| load.table.name() != table.name());
+        self.model.require(is_new, name.span(), format_args!("table {} is in the model twice", table.name()))?;
+        let mut columns: Vec<&str> = feeds.iter().take(1).flatten().map(|(name, _)| name.as_str()).collect();
+        columns.extend(key.key_hash_column.iter().chain(&key.diff_hash_column).map(String::as_str));
+        columns.extend(self.loading.names().into_iter().filter(|name| !columns.contains(name)).collect::<Vec<_>>());
+        if let Some(at) = (1..columns.len()).find(|&at| position_of(&columns[..at], columns[at]).is_some()) {
+            return Err(self
+                .model
+                .fault(name.span(), format_args!("'{name}' would have column {} twice", columns[at])));
+        }
+        let layout = TableOptions { properties: self.model.file.properties.clone(), ..layout };
+        self.loads.push(Load { table, place: self.model.place(name.span()), form, key, layout, feeds });
+        Ok(())
+    }
+
+    fn hub(&mut self, name: &Name, entry: &HubEntry) -> Result<()> {
+        let (model, target) = (self.model, self.target("hub", name, &entry.table)?);
+        let mut roles = vec![entry.source_columns().to_vec()];
+        for link in model.file.links.values() {
+            for role in model.roles(link)?.into_iter().filter(|role| role.hub == name.get_ref()) {
+                roles.extend(Some(role.from).filter(|from| !roles.contains(from)));
+            }
+        }
+        let (key, provenance) = (names(entry.key.get_ref()), self.provenance(&target, None)?);
+        let feed = |from: &Vec<Name>| {
+            Ok(key.iter().cloned().zip(self.business_key(name.get_ref(), from)?).chain(provenance.clone()).collect())
+        };
+        let feeds = roles.iter().map(feed).collect::<Result<_>>()?;
+        let options = KeyOptions {
+            key: Some(key),
+            normalize: Some(self.stager.normalize),
+            key_hash: Some(HashChoice(Some(self.stager.recipe.clone()))),
+            key_hash_column: Some(hash_key(&entry.hash_key)),
+            ..KeyOptions::default()
+        };
+        let form = Box::new(Hub { loading: self.loading.clone(), ..Hub::default() });
+        let layout = TableOptions { partition_by: entry.partition_by.clone(), ..TableOptions::default() };
+        self.push(name, target, (form, options, layout), feeds)
+    }
+
+    /// A link's own hash key, its hubs' hash keys and its dependent columns.
+    fn link_columns(&mut self, entry: &LinkEntry, target: &Target) -> Result<Feed> {
+        let (mut keys, mut feed) = (Vec::new(), Feed::new());
+        for role in self.model.roles(entry)? {
+            let key = self.business_key(role.hub, &role.from)?;
+            feed.push((role.column.into_inner(), self.stager.add(Staged::Hash(key.clone()))));
+            keys.push(key);
+        }
+        let mut hashed = keys.concat();
+        // Where a missing key has a hash key of zeros to point to, one hub is enough.
+        if self.model.file.ghosts || self.model.file.hashing.profile == Profile::Datavault4dbt {
+            keys = vec![hashed.clone()];
+        }
+        for column in &entry.dependent {
+            let staged = self.read(column, target, column.get_ref())?;
+            hashed.push(staged);
+            feed.push((column.get_ref().clone(), staged));
+        }
+        let hash = self.stager.add(Staged::Hash(hashed));
+        feed.insert(0, (hash_key(&entry.hash_key), self.stager.add(Staged::Required { hash, keys })));
+        Ok(feed)
+    }
+
+    fn link(&mut self, name: &Name, entry: &LinkEntry) -> Result<()> {
+        let target = self.target("link", name, &entry.table)?;
+        let mut feed = self.link_columns(entry, &target)?;
+        let form = Box::new(Link {
+            parts: feed[1..].iter().map(|(name, _)| name.clone()).collect(),
+            hubs: entry.hubs.get_ref().len(),
+            recipe: self.stager.recipe.clone(),
+            loading: self.loading.clone(),
+        });
+        let (key, layout) = keyed_by_hash(&feed[0].0, &entry.partition_by);
+        let key = KeyOptions { normalize: Some(self.stager.normalize), diff_hash: Some(HashChoice(None)), ..key };
+        feed.extend(self.provenance(&target, None)?);
+        self.push(name, target, (form, key, layout), vec![feed])
+    }
+
+    fn parent(&mut self, name: &Name) -> Result<Parent> {
+        let file = &self.model.file;
+        if let Some(link) = file.links.get(name) {
+            let target = self.target("link", name, &link.table)?;
+            return Ok(self.link_columns(link, &target)?.swap_remove(0));
+        }
+        let hub = &file.hubs[name];
+        let key = self.business_key(name.get_ref(), hub.source_columns())?;
+        let hash = self.stager.add(Staged::Hash(key.clone()));
+        Ok((hash_key(&hub.hash_key), self.stager.add(Staged::Required { hash, keys: vec![key] })))
+    }
+
+    fn satellite(&mut self, name: &Name, entry: &SatelliteEntry) -> Result<()> {
+        let (file, target) = (&self.model.file, self.target("sat", name, &entry.table)?);
+        let load_date = self.loading.names()[0].to_owned();
+        let is_dated =
+            entry.load_date_from.is_some() || file.load_date_from.is_some() || self.loading.load_date.is_some();
+        if let Some(source) = self.lacking(&load_date)?.filter(|_| !is_dated) {
+            return Err(self.model.fault(name.span(), format_args!(
+                "a satellite never takes its time from the clock, and {} has no column {load_date}; name the source's \
+                 column with load_date_from, or give --load-date",
+                source.name()
+            )));
+        }
+        let mut feed = vec![self.parent(&entry.parent)?];
+        for column in entry.columns.get_ref() {
+            let is_free = position_of(&self.loading.names(), column.get_ref()).is_none();
+            self.model.require(
+                is_free,
+                column.span(),
+                format_args!("every satellite has {column}; leave it out here"),
+            )?;
+            feed.push((column.get_ref().clone(), self.read(column, &target, column.get_ref())?));
+        }
+        feed.extend(self.provenance(&target, entry.load_date_from.as_ref())?);
+        let (recipe, mut payload) = (file.hashing.diff_recipe(), names(entry.columns.get_ref()));
+        file.hashing.order_payload(&mut payload);
+        let (key, layout) = keyed_by_hash(&feed[0].0, &entry.partition_by);
+        let key = KeyOptions {
+            order_by: Some(vec![format!("`{load_date}`")]),
+            diff_hash: Some(HashChoice(Some(recipe))),
+            diff_hash_column: Some(entry.hash_diff.clone().unwrap_or("hash_diff".into())),
+            values: Some(payload),
+            ..key
+        };
+        let form =
+            Box::new(Satellite { recipe: self.stager.recipe.clone(), keep: entry.keep, loading: self.loading.clone() });
+        self.push(name, target, (form, key, layout), vec![feed])
+    }
+}
+
+/// In JSON Lines, a column may first appear after the rows that were sampled.
+fn has(source: &Source, column: &str) -> Result<bool> {
+    let is_among =
+        |columns: &[String]| position_of(&columns.iter().map(String::as_str).collect::<Vec<_>>(), column).is_some();
+    Ok(is_among(source.columns()) || is_among(source.scan_columns().map_err(unreadable)?))
+}
+
+fn names(names: &[Name]) -> Vec<String> {
+    names.iter().map(|name| name.get_ref().clone()).collect()
+}
+
+fn hash_key(stated: &Option<String>) -> String {
+    stated.clone().unwrap_or("hash_key".into())
+}
+
+fn keyed_by_hash(column: &str, partition_by: &Option<Vec<String>>) -> (KeyOptions, TableOptions) {
+    (
+        KeyOptions { key: Some(vec![column.into()]), key_hash: Some(HashChoice(None)), ..KeyOptions::default() },
+        TableOptions { partition_by: partition_by.clone(), bloom: vec![column.into()], ..TableOptions::default() },
+    )
+}

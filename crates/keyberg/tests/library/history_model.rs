@@ -1,0 +1,209 @@
+//! Dimensions and satellites against plain models, under any order of arrival, batching, replays and races.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use keyberg::{CheckOptions, CompactOptions, Equals, Model, Report, Settings, Table, VaultOptions, Warehouse};
+
+use crate::support::{Fixture, csv, rows};
+
+/// An entity, a time, and a value unless it is a delete.
+type Event = (u8, u8, Option<char>);
+
+fn events(random: &mut Rng, count: usize, has_deletes: bool) -> Vec<Event> {
+    let value = |random: &mut Rng| Some(random.char('A'..='C')).filter(|_| !has_deletes || random.u8(..4) > 0);
+    (0..count).map(|_| (random.u8(..6), random.u8(10..24), value(random))).collect()
+}
+
+/// At one time of one entity, the last event counts.
+fn settled(events: &[Event]) -> Vec<Event> {
+    let last: BTreeMap<_, _> = events.iter().map(|&(id, time, value)| ((id, time), value)).collect();
+    last.into_iter().map(|((id, time), value)| (id, time, value)).collect()
+}
+
+fn batches<'a>(random: &mut Rng, events: &'a [Event]) -> Vec<&'a [Event]> {
+    events.chunk_by(|_, _| random.u8(..6) > 0).collect()
+}
+
+fn text(events: &[Event]) -> String {
+    let line =
+        |(id, time, value): &Event| format!(" / {id},{},{time},{}", value.unwrap_or('-'), value.map_or('D', |_| 'U'));
+    events.iter().map(line).fold("id,v,t,op".into(), |all, line| all + &line)
+}
+
+fn load(table: &Table, events: &[Event], seed: u64) -> Report {
+    let write =
+        table.scd2(csv(&text(events))).key(["id"]).valid_from("t").delete_when("op=D".parse::<Equals>().unwrap());
+    let write = match seed % 4 {
+        0 => write.property("format-version", "3"),
+        1 => write.property("keyberg.index.enabled", "false").partition_by(["is_current"]),
+        2 => write.property("write.merge.mode", "copy-on-write"),
+        _ => write,
+    };
+    let report = write.wait().unwrap();
+    let counts = report.counts;
+    assert_eq!(
+        counts.inserted + counts.updated + counts.deleted + counts.unchanged + counts.duplicates,
+        events.len() as u64
+    );
+    report
+}
+
+/// A version starts at each value that differs from the event before it, and ends at the next that differs from it.
+fn expected_versions(events: &[Event]) -> Vec<String> {
+    let mut changes = settled(events);
+    changes.dedup_by_key(|&mut (id, _, value)| (id, value));
+    let version = |(at, &(id, start, value)): (usize, &Event)| {
+        let end = changes.get(at + 1).filter(|next| next.0 == id).map(|next| next.1.to_string());
+        Some(format!("{id},{start},{},{},{}", end.as_deref().unwrap_or("~"), value?, end.is_none()))
+    };
+    changes.iter().enumerate().filter_map(version).collect()
+}
+
+fn assert_matches_model(table: &Table, events: &[Event], seed: u64) {
+    let mut versions = rows(table, "id,valid_from,valid_to,v,is_current");
+    versions.retain(|row| !row.ends_with("~,false"));
+    assert_eq!(versions, expected_versions(events), "seed {seed}");
+    assert_eq!(table.check(CheckOptions::default()).wait().unwrap().faults, [], "seed {seed}");
+}
+
+const EVERY_COLUMN: &str =
+    "id,v,valid_from,valid_to,is_current,observed_at,row_hash_key,entity_hash_key,attribute_hash_diff";
+
+#[test]
+fn a_dimension_is_the_same_however_its_rows_arrive() {
+    for seed in 0..16 {
+        let mut random = Rng::with_seed(seed);
+        let mut events = settled(&events(&mut random, 10 + 3 * seed as usize, true));
+        let (at_once, in_pieces) = (Fixture::new(), Fixture::new());
+        load(&at_once, &events, 3);
+        random.shuffle(&mut events);
+        let batches = batches(&mut random, &events);
+        for (at, batch) in batches.iter().enumerate() {
+            load(&in_pieces, batch, seed);
+            assert_eq!(load(&in_pieces, batches[random.usize(..=at)], seed).snapshot_id, None, "seed {seed}");
+            if random.u8(..8) == 0 {
+                in_pieces.compact(CompactOptions::default()).wait().unwrap();
+            }
+        }
+        assert_matches_model(&in_pieces, &events, seed);
+        assert_eq!(rows(&in_pieces, EVERY_COLUMN), rows(&at_once, EVERY_COLUMN), "seed {seed}");
+    }
+}
+
+#[test]
+fn corrections_leave_the_dimension_that_the_right_rows_would_have_made() {
+    for seed in 100..108 {
+        let mut random = Rng::with_seed(seed);
+        let (events, corrected, right) = (events(&mut random, 120, true), Fixture::new(), Fixture::new());
+        batches(&mut random, &events).into_iter().for_each(|batch| _ = load(&corrected, batch, seed));
+        load(&right, &settled(&events), 3);
+        assert_matches_model(&corrected, &events, seed);
+        assert_eq!(rows(&corrected, EVERY_COLUMN), rows(&right, EVERY_COLUMN), "seed {seed}");
+    }
+}
+
+/// Runs `work` for three writers at once, each as another process would.
+fn race(fixture: &Fixture, work: impl Fn(usize, Warehouse) + Sync) {
+    std::thread::scope(|scope| {
+        for writer in 0..3 {
+            let (work, warehouse) = (&work, fixture.reopen(Settings { threads: Some(1), ..Settings::default() }));
+            scope.spawn(move || work(writer, warehouse));
+        }
+    });
+}
+
+#[test]
+fn racing_writers_make_one_history() {
+    for seed in 200..204 {
+        let (mut random, table) = (Rng::with_seed(seed), Fixture::new());
+        let mut events = settled(&events(&mut random, 70, true));
+        random.shuffle(&mut events);
+        let batches = batches(&mut random, &events);
+        race(&table, |writer, warehouse| {
+            let table = warehouse.table("test.t").wait().unwrap();
+            batches.iter().skip(writer).step_by(3).for_each(|batch| _ = load(&table, batch, seed));
+        });
+        assert_matches_model(&table, &events, seed);
+    }
+}
+
+#[test]
+fn snapshots_make_the_history_of_their_differences() {
+    for seed in 300..306 {
+        let (mut random, table, mut all) = (Rng::with_seed(seed), Fixture::new(), Vec::new());
+        // Whole numbers for times come from a first load of changes.
+        all.push((9, 10, Some('A')));
+        load(&table, &all, seed);
+        for time in 11..20 {
+            let value = |random: &mut Rng, id| Some(random.char('A'..='B')).filter(|_| id == 0 || random.u8(..3) > 0);
+            let population: Vec<Event> = [0, 1, 2, 3, 9].map(|id| (id, time, value(&mut random, id))).into();
+            let lines = population.iter().filter_map(|(id, _, value)| Some(format!(" / {id},{}", (*value)?)));
+            table
+                .scd2(csv(&format!("id,v{}", lines.collect::<String>())))
+                .snapshot_at(time.to_string())
+                .wait()
+                .unwrap();
+            all.extend(population);
+        }
+        assert_matches_model(&table, &all, seed);
+    }
+}
+
+fn load_vault(warehouse: &Warehouse, events: &[Event]) -> u64 {
+    let model =
+        "load_date_from = 't'\nhubs.item.key = ['id']\nsatellites.item = { parent = 'item', columns = ['id', 'v'] }";
+    let mut options = VaultOptions::default();
+    options.types.insert("t".into(), "long".into());
+    let report = warehouse.vault(Model::parse("model", model).unwrap(), csv(&text(events)), options).wait().unwrap();
+    report.tables.iter().map(|table| table.counts.inserted).sum()
+}
+
+fn satellite(warehouse: &Warehouse) -> Vec<String> {
+    let table = warehouse.table("sat_item").wait().unwrap();
+    assert_eq!(table.check(CheckOptions::default()).wait().unwrap().faults, []);
+    rows(&table, "id,load_date,v")
+}
+
+fn shown(events: impl IntoIterator<Item = Event>) -> Vec<String> {
+    events.into_iter().map(|(id, time, value)| format!("{id},{time},{}", value.unwrap())).collect()
+}
+
+#[test]
+fn a_satellite_gets_each_row_that_differs_from_its_predecessor() {
+    for seed in 400..408 {
+        let (mut random, fixture, mut kept) = (Rng::with_seed(seed), Fixture::new(), BTreeMap::new());
+        let (mut events, warehouse) = (settled(&events(&mut random, 50, false)), fixture.reopen(Settings::default()));
+        random.shuffle(&mut events);
+        for batch in batches(&mut random, &events) {
+            load_vault(&warehouse, batch);
+            assert_eq!(load_vault(&warehouse, batch), 0, "seed {seed}");
+            for (id, time, value) in settled(batch) {
+                if kept.range((id, 0)..=(id, time)).next_back().is_none_or(|(_, before)| *before != value) {
+                    kept.insert((id, time), value);
+                }
+            }
+        }
+        assert_eq!(
+            satellite(&warehouse),
+            shown(kept.into_iter().map(|((id, time), value)| (id, time, value))),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn racing_vault_loads_add_each_row_once() {
+    for seed in 500..503 {
+        let (mut random, fixture) = (Rng::with_seed(seed), Fixture::new());
+        let mut events = settled(&events(&mut random, 40, false));
+        let batches = batches(&mut random, &events);
+        race(&fixture, |_, warehouse| batches.iter().for_each(|batch| _ = load_vault(&warehouse, batch)));
+        let warehouse = fixture.reopen(Settings::default());
+        events.dedup_by_key(|&mut (id, _, value)| (id, value));
+        assert_eq!(satellite(&warehouse), shown(events.clone()), "seed {seed}");
+        events.dedup_by_key(|event| event.0);
+        let keys: Vec<_> = events.iter().map(|event| event.0.to_string()).collect();
+        assert_eq!(rows(&warehouse.table("hub_item").wait().unwrap(), "id"), keys, "seed {seed}");
+    }
+}
