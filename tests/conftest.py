@@ -44,11 +44,11 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def spark_writer(spark, warehouse):
     """Spark on the catalog of `warehouse`."""
-    os.makedirs(warehouse.location, exist_ok=True)
+    warehouse.sql_catalog().create_namespace("db")
     return spark_support.on_catalog(spark, warehouse.location, f"jdbc:sqlite:{warehouse.location}/catalog.db")
 
 
-@pytest.fixture(params=["duckdb", "pyiceberg", "spark"])
+@pytest.fixture(params=readers.ENGINES)
 def engine(request):
     """Runs a test once for each engine."""
     return request.param

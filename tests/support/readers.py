@@ -16,6 +16,7 @@ from pyspark.sql import functions
 from support.rows import assert_same_rows, dicts
 from support.spark import collect
 
+ENGINES = ["duckdb", "pyiceberg", "spark"]
 COMPARISONS = {
     "=": (operator.eq, expressions.EqualTo),
     "<=": (operator.le, expressions.LessThanOrEqual),
@@ -90,6 +91,11 @@ def read_pyiceberg(warehouse, table, where=None):
 def read_spark(spark, warehouse, table, where=None):
     frame = spark.read.format("iceberg").load(warehouse.metadata_location(table))
     return collect(frame.where(where.for_spark(frame)) if where else frame)
+
+
+def by_each_engine(cases, but=()):
+    """Parameters `(engine, case)`, without the pairs in `but`."""
+    return [(engine, case) for engine in ENGINES for case in cases if (engine, case) not in but]
 
 
 def assert_reads(read, warehouse, table, expected, filters=()):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from decimal import Decimal
 from uuid import UUID
 
 import pyarrow as pa
@@ -13,8 +12,6 @@ def canonical(value):
     match value:
         case float():
             return f"float {value!r}"
-        case Decimal():
-            return f"decimal {value:f}"
         case datetime() if value.tzinfo:
             return value.astimezone(UTC).replace(tzinfo=None)
         case UUID():

@@ -43,7 +43,10 @@ def on_catalog(spark, location, uri):
     need(all(jar.exists() for jar in DRIVERS), "Debian's JDBC drivers: run tools/setup")
     session = spark.newSession()
     session.conf.set("spark.sql.catalog.default", "org.apache.iceberg.spark.SparkCatalog")
-    for name, value in {"type": "jdbc", "uri": uri, "warehouse": location, "cache-enabled": "false"}.items():
+    settings = {"type": "jdbc", "uri": uri, "warehouse": location, "cache-enabled": "false"}
+    # Looking for the catalog's tables leaves a query open, which locks every other writer out of SQLite.
+    settings["jdbc.init-catalog-tables"] = "false"
+    for name, value in settings.items():
         session.conf.set(f"spark.sql.catalog.default.{name}", value)
     session.conf.set("spark.sql.defaultCatalog", "default")
     return session

@@ -1,0 +1,80 @@
+"""Merges through each shared catalog, found again by another engine through that catalog."""
+
+import uuid
+from urllib.parse import urlsplit
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.table import StaticTable
+
+from support.audit import audit
+from support.needs import server_variable
+from support.readers import assert_reads, duck, duckdb_rows, read_duckdb
+from support.rows import assert_same_rows, upserted
+from support.samples import orders
+from support.spark import collect, on_catalog
+from support.store import Store
+from support.warehouse import Warehouse, outcomes
+
+
+def merge_twice(warehouse):
+    """Returns the name of the new table, and its rows."""
+    name, batches = f"db{uuid.uuid4().hex}.t", [orders(range(30)), orders(range(20, 40), version=1)]
+    warehouse.merge(name, batches[0], "--key", "id", "--partition-by", "region")
+    assert outcomes(warehouse.merge(name, batches[1])) == {"inserted": 10, "updated": 10}
+    return name, upserted(*batches)
+
+
+def test_postgresql(tmp_path, spark):
+    url = server_variable("KEYBERG_TEST_POSTGRES_URL")
+    warehouse, server = Warehouse(tmp_path, catalog=url), urlsplit(url)
+    name, rows = merge_twice(warehouse)
+    login = f"user={server.username}&password={server.password}"
+    session = on_catalog(
+        spark, warehouse.location, f"jdbc:postgresql://{server.hostname}:{server.port}/postgres?{login}"
+    )
+    assert_same_rows(collect(session.table(name)), rows)
+
+    session.sql(f"DELETE FROM {name} WHERE id = 5")
+    assert outcomes(warehouse.merge(name, rows)) == {"inserted": 1, "unchanged": 39}
+    assert_same_rows(collect(session.table(name)), rows)
+    assert not any(server.password.encode() in path.read_bytes() for path in tmp_path.rglob("*.json"))
+
+
+def test_rest(tmp_path):
+    url, store = server_variable("KEYBERG_TEST_REST_URL"), Store.from_variables("KEYBERG_TEST_REST_S3")
+    warehouse = Warehouse(tmp_path, f"s3://{store.bucket}", url, store)
+    name, rows = merge_twice(warehouse)
+    catalog = RestCatalog("rest", uri=url.partition("?")[0], prefix=store.bucket, **store.iceberg_properties())
+    assert_same_rows(catalog.load_table(name).scan().to_arrow(), rows)
+    assert_reads(read_duckdb, warehouse, name, rows)
+
+
+def test_storage_only(s3_warehouse, minio):
+    """Other engines need only the table's folder."""
+    name, rows = merge_twice(s3_warehouse)
+    folder = s3_warehouse.iceberg(name).location()
+    table = StaticTable.from_metadata(folder, minio.iceberg_properties())
+    audit(table)
+    assert_same_rows(table.scan().to_arrow(), rows)
+    duck().sql(minio.duckdb_secret())
+    assert_same_rows(duckdb_rows(f"iceberg_scan('{folder}')"), rows)
+
+
+def test_input_files_on_s3(tmp_path, minio):
+    warehouse, folder = Warehouse(tmp_path, store=minio), f"{minio.bucket}/{uuid.uuid4().hex}"
+    batches = [orders(range(30)), orders(range(20, 40), version=1)]
+    pq.write_table(batches[0], f"{folder}/first batch.parquet", filesystem=minio.filesystem())
+    with minio.filesystem().open_output_stream(f"{folder}/later/second.csv.gz") as stream:
+        pyarrow.csv.write_csv(batches[1], stream)
+    warehouse.run("merge", "db.t", f"s3://{folder}/first batch.parquet", "--key", "id")
+    warehouse.run("merge", "db.t", f"s3://{folder}/later/")
+    assert_reads(read_duckdb, warehouse, "db.t", upserted(*batches))
+
+
+def test_a_wrong_secret_is_refused_and_not_shown(s3_warehouse):
+    s3_warehouse.variables["AWS_SECRET_ACCESS_KEY"] = "not-the-secret"
+    refusal = s3_warehouse.run("merge", "db.t", s3_warehouse.file(orders([1])), "--key", "id", status=1)
+    assert s3_warehouse.location in refusal.stderr
+    assert "not-the-secret" not in refusal.stderr
