@@ -118,3 +118,20 @@ def test_writes_follow_the_sort_order(warehouse):
     stored = open_parquet(table, file).read().select(rows.column_names)
     assert stored.to_pylist() == rows[1:].sort_by([("region", "ascending"), ("amount", "descending")]).to_pylist()
     assert file.sort_order_id == table.sort_order().order_id
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_table_stays_readable_through_alter_and_maintenance(warehouse, read, version):
+    columns = "id long not null, region string, amount int, version long not null"
+    layout = ["--partition-by", "region", "--sort-by", "amount desc", *form(version, "merge-on-read")]
+    warehouse.run("create", "db.t", columns, "--key", "id", *layout)
+    assert read(warehouse, "db.t") == []
+    warehouse.merge("db.t", orders(range(30)))
+    changes = ["--widen-column", "amount=long", "--add-column", "note string", "--partition-by", "bucket(2, id)"]
+    warehouse.run("alter", "db.t", *changes)
+    batch = orders(range(20, 40), version=2**40).append_column("note", [["new"] * 20])
+    warehouse.merge("db.t", batch)
+    expected = upserted(orders(range(30)).append_column("note", [[None] * 30]), batch)
+    for command in ("check", "compact", "expire", "vacuum", "check"):
+        warehouse.run(command, "db.t")
+        assert_reads(read, warehouse, "db.t", expected, [Where("amount", "<=", 100), Where("region", "=", "west")])
