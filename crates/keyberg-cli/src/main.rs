@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod flags;
+mod health;
 mod output;
 mod output_file;
 mod progress;

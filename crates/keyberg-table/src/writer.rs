@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use foldhash::HashMap;
 use iceberg::spec::PrimitiveType;
 use parking_lot::Mutex;
@@ -15,7 +14,7 @@ use crate::columns::array_by_id;
 use crate::manifest::ContentFile;
 use crate::metadata::Metadata;
 use crate::parquet_file::{FileWriter, Layout, RowGroupData};
-use crate::sort::sorted_rows;
+use crate::sort::{Runs, Sorted};
 use crate::{Columns, Error, Partition, Result, RowAt, Spill, Staging, group_by_partition, memory_size, take_rows};
 
 /// A row group is written once a partition has this many rows, and holds at most twice as many.
@@ -54,6 +53,14 @@ struct Waiting {
 struct Outlet {
     partition: Partition,
     file: Mutex<Option<(u32, FileWriter)>>,
+    /// In a sorted table, the rows that wait on disk to be merged. Whoever adds to them holds a reference meanwhile.
+    runs: Mutex<Arc<Runs>>,
+}
+
+impl Outlet {
+    fn new(partition: Partition) -> Self {
+        Self { partition, file: Mutex::default(), runs: Mutex::default() }
+    }
 }
 
 #[derive(Default)]
@@ -136,7 +143,7 @@ impl<'a> TableWriter<'a> {
             groups.into_par_iter().with_min_len(4).map(|(partition, rows)| Ok((partition, take_rows(&batch, rows)?)));
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         drop(batch);
-        self.enqueue(pieces)?.into_iter().try_for_each(|(outlet, waiting)| self.flush(&outlet, waiting))
+        self.enqueue(pieces)?.into_iter().try_for_each(|(outlet, waiting)| self.flush(&outlet, waiting, false))
     }
 
     /// Adds pieces to their partitions, and returns what is due to be written.
@@ -144,16 +151,16 @@ impl<'a> TableWriter<'a> {
         let mut guard = self.partitions.lock();
         let (Partitions { all, held_bytes }, mut due) = (&mut *guard, Vec::new());
         for (partition, piece) in pieces {
-            let (outlet, waiting) = all.entry(partition).or_insert_with_key(|partition| {
-                (Arc::new(Outlet { partition: partition.clone(), file: Mutex::default() }), Waiting::default())
-            });
+            let (outlet, waiting) = all
+                .entry(partition)
+                .or_insert_with_key(|partition| (Arc::new(Outlet::new(partition.clone())), Waiting::default()));
             let bytes = memory_size(&piece);
             *held_bytes += bytes;
             waiting.held_bytes += bytes;
             waiting.bytes += bytes;
             waiting.rows += piece.num_rows();
             waiting.held.push(piece);
-            // A sorted file is written in one go, so it waits for as many rows as memory allows.
+            // A sorted run is as long as memory allows.
             let is_due = match self.is_sorted() {
                 true => waiting.bytes >= self.budget / 2,
                 false => waiting.rows >= GROUP_ROWS || waiting.bytes >= self.group_bytes,
@@ -189,21 +196,40 @@ impl<'a> TableWriter<'a> {
     }
 
     /// Encodes rows without holding any lock, then appends them to the partition's file.
-    fn flush(&self, outlet: &Outlet, waiting: Waiting) -> Result<()> {
+    fn flush(&self, outlet: &Outlet, waiting: Waiting, is_last: bool) -> Result<()> {
         let spilled = waiting.spilled.iter().map(|range| self.spill.read_batch(range));
         let pieces = spilled.chain(waiting.held.into_iter().map(Ok)).collect::<Result<Vec<_>>>()?;
+        if self.is_sorted() {
+            return self.flush_sorted(outlet, pieces, is_last);
+        }
         let groups = (waiting.rows / (2 * GROUP_ROWS)).max(waiting.bytes / (2 * self.group_bytes)) + 1;
         let group_rows = waiting.rows.div_ceil(groups).max(1);
-        if !self.is_sorted() {
-            return cut(pieces, group_rows).into_iter().try_for_each(|group| self.append(outlet, self.encode(group)?));
+        cut(pieces, group_rows).into_iter().try_for_each(|group| self.append(outlet, self.encode(group)?))
+    }
+
+    /// Rows that fit in memory are written at once. More become runs on disk, which the last to leave them merges.
+    fn flush_sorted(&self, outlet: &Outlet, pieces: Vec<RecordBatch>, is_last: bool) -> Result<()> {
+        /// Rows take about this many times the room in a run that they take in a file.
+        const EXPANSION: u64 = 8;
+        let (order, own) = (self.metadata.sort_order(), Outlet::new(outlet.partition.clone()));
+        let write = |sorted: Sorted| {
+            let most_rows = (2 * GROUP_ROWS).min(2 * self.group_bytes / sorted.row_bytes()).max(1);
+            sorted.groups(most_rows).try_for_each(|group| self.append(&own, self.encode(group?)?))
+        };
+        let sorted = Sorted::new(order, pieces)?;
+        let runs = {
+            let mut open = outlet.runs.lock();
+            let is_closed = is_last || open.is_full(self.target_size.saturating_mul(EXPANSION));
+            if is_closed { std::mem::take(&mut *open) } else { open.clone() }
+        };
+        if is_last && runs.is_empty() {
+            write(sorted)?;
+        } else {
+            runs.add(order, &sorted)?;
+            drop(sorted);
         }
-        let own_file = Outlet { partition: outlet.partition.clone(), file: Mutex::default() };
-        let (order, pieces) = (sorted_rows(self.metadata.sort_order(), &pieces)?, pieces.iter().collect::<Vec<_>>());
-        for rows in order.chunks(group_rows) {
-            let gathered = rows.par_chunks(16 << 10).map(|rows| Ok(interleave_record_batch(&pieces, rows)?));
-            self.append(&own_file, self.encode(gathered.collect::<Result<_>>()?)?)?;
-        }
-        self.close(&own_file.partition, own_file.file.into_inner())
+        Arc::into_inner(runs).map_or(Ok(()), |runs| runs.merge(order, self.budget / 4, write))?;
+        self.close(&own.partition, own.file.lock().take())
     }
 
     fn encode(&self, pieces: Vec<RecordBatch>) -> Result<(Vec<RecordBatch>, RowGroupData)> {
@@ -257,7 +283,7 @@ impl<'a> TableWriter<'a> {
         let mut partitions: Vec<_> = std::mem::take(&mut *self.partitions.lock()).all.into_values().collect();
         partitions.sort_unstable_by(|a, b| (b.1.bytes, &a.0.partition).cmp(&(a.1.bytes, &b.0.partition)));
         crate::try_each_bounded(partitions.into_iter(), |(outlet, waiting)| {
-            self.flush(&outlet, waiting)?;
+            self.flush(&outlet, waiting, true)?;
             let open = outlet.file.lock().take();
             self.close(&outlet.partition, open)
         })

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::create::{show_partitioning, show_sort_order};
 use crate::definition::{Keyed, State};
-use crate::{ColumnInfo, Job, KeyOptions, Table};
+use crate::{ColumnInfo, FileHealth, Files, Job, KeyOptions, Table};
 
 /// What a table is, and how large.
 #[derive(Debug, Clone, Serialize)]
@@ -48,6 +48,8 @@ pub struct TableInfo {
     pub batch_ids: BTreeMap<String, u64>,
     /// How much of it the key index covers.
     pub index: Health,
+    /// The state of its data files, and what to run next.
+    pub health: FileHealth,
     /// Its properties.
     pub properties: BTreeMap<String, String>,
 }
@@ -90,6 +92,7 @@ impl Table {
                 }),
                 batch_ids: state.batches,
                 index: keyed.map(|keyed| Index::load(&view, &keyed.identity)).transpose()?.unwrap_or_default().health(),
+                health: Files::of(&view, &view.file_numbers())?.health,
                 properties: metadata.properties().clone(),
             })
         })

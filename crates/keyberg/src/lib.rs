@@ -32,6 +32,7 @@ mod condition;
 mod create;
 mod dedup;
 pub mod definition;
+mod files;
 mod get;
 mod hashing;
 mod history;
@@ -70,6 +71,7 @@ pub use condition::{Condition, Equals};
 pub use create::TableOptions;
 pub use dedup::Dedup;
 pub use definition::{HashChoice, KeyOptions};
+pub use files::{FileHealth, FileInfo, Files, SizeClass};
 pub use get::Found;
 pub use hashing::HashOptions;
 pub use history::SnapshotInfo;
@@ -84,8 +86,8 @@ pub use keyberg_table::catalog::TableName;
 pub use keyberg_table::{Error, ErrorKind, Result, is_uuid};
 pub use lifecycle::{CreateOptions, Dropped, TableChange};
 pub use maintenance::{
-    CompactOptions, Compacted, ExpireOptions, Expired, Removed, RolledBack, SnapshotChoice, TagOptions, Tagged,
-    VacuumOptions, Vacuumed,
+    Advice, CompactOptions, Compacted, ExpireOptions, Expired, MaintainOptions, Maintained, Removed, RolledBack,
+    SnapshotChoice, TagOptions, Tagged, VacuumOptions, Vacuumed,
 };
 pub use merge::{Keep, Merge, Missing};
 pub use partition_filter::PartitionFilter;

@@ -72,7 +72,7 @@ impl Budget {
         self.limit / 8
     }
 
-    /// Rows that wait for their row group. Sorted files are as large as this allows.
+    /// Rows that wait for their row group. Sorted runs are as long as this allows.
     pub fn writer(self, is_sorted: bool) -> usize {
         (self.limit / 8).min(if is_sorted { 1 << 30 } else { 96 << 20 })
     }

@@ -5,7 +5,7 @@ use keyberg_table::View;
 use keyberg_table::catalog::Version;
 
 use crate::definition::Keyed;
-use crate::maintenance::{Copying, Retention, collect, due_for_merging, has_many_manifests, is_collectable};
+use crate::maintenance::{Copying, FILE_COST, Retention, collect, due_for_merging, has_many_manifests, is_collectable};
 use crate::{Control, Report, Result, Table};
 
 /// The property that lets writes do upkeep.
@@ -15,10 +15,12 @@ pub(crate) const KEEP_SNAPSHOTS: &str = "keyberg.upkeep.keep-snapshots";
 
 /// The index entries that a write merges, at least. A larger batch pays for more.
 const INDEX_STEP: u64 = 128 << 10;
-/// The same for the rows that it rewrites.
-const FILE_STEP: u64 = 256 << 10;
-/// How many rows of upkeep each row of a batch pays for.
-const LEVY: u64 = 8;
+/// The rows that any write may rewrite, beside those that it pays for.
+const FILE_STEP: u64 = 64 << 10;
+/// How many rows or files of upkeep each row or file of a write pays for.
+const LEVY: u64 = 10;
+/// A write that rewrites files leaves the index to the next one, unless it has this many segments.
+const MANY_SEGMENTS: u64 = 32;
 /// Snapshots expire once this many are due, and at most twice as many at a time.
 const EXPIRY_STEP: usize = 16;
 
@@ -36,24 +38,27 @@ pub(crate) struct Done<'a> {
     pub may_copy_rows: bool,
 }
 
+impl Done<'_> {
+    fn index_step(&self) -> u64 {
+        INDEX_STEP.max(8 * self.report.counts.source_rows)
+    }
+
+    fn file_step(&self) -> u64 {
+        FILE_STEP + LEVY * (self.report.counts.source_rows + FILE_COST * self.report.data_files_added)
+    }
+}
+
 /// Whether a step is due is judged on the table before the write, which is in memory already.
 pub(crate) fn after_write(table: &Table, done: &Done<'_>) -> Result<()> {
-    let (metadata, levy) = (&done.version.metadata, LEVY * done.report.counts.source_rows);
+    let metadata = &done.version.metadata;
     let is_on = done.report.snapshot_id.is_some() && metadata.property_or(ENABLED, false)?;
-    if is_on
-        && done.may_copy_rows
-        && (has_many_manifests(done.before) || !due_for_merging(done.before, FILE_STEP.max(levy))?.is_empty())
-    {
-        return merge_files(table, done, levy);
+    let is_due = || due_for_merging(done.before, done.file_step()).map(|groups| !groups.is_empty());
+    if is_on && done.may_copy_rows && (has_many_manifests(done.before) || is_due()?) {
+        return full_step(table, done);
     }
     if done.index.is_untidy() {
         let view = view_after(table, done, done.version)?;
-        Index::load(&view, &done.keyed.identity)?.tidy(
-            &view,
-            &done.keyed.identity,
-            done.index,
-            INDEX_STEP.max(levy),
-        )?;
+        Index::load(&view, &done.keyed.identity)?.tidy(&view, &done.keyed.identity, done.index, done.index_step())?;
     }
     if is_on { expire(table, done.version) } else { Ok(()) }
 }
@@ -62,21 +67,29 @@ fn view_after(table: &Table, done: &Done<'_>, version: &Version) -> Result<View>
     View::current(version.metadata.clone(), done.before.storage(), &table.warehouse.cache)
 }
 
-/// One `replace` snapshot for small files, their deletes and manifests, unless another writer comes first.
-fn merge_files(table: &Table, done: &Done<'_>, levy: u64) -> Result<()> {
+/// Files, then the index, then snapshots. A file that cannot be read does not hold up the other two.
+fn full_step(table: &Table, done: &Done<'_>) -> Result<()> {
     let (view, identity) = (view_after(table, done, done.version)?, &done.keyed.identity);
-    let (groups, index) = (due_for_merging(&view, FILE_STEP.max(levy))?, Index::load(&view, identity)?);
-    let is_overtaken = || table.load().map(|latest| latest.metadata_location != done.version.metadata_location);
-    let mut committed = None;
-    if (!groups.is_empty() || has_many_manifests(&view)) && !is_overtaken()? {
-        let (keyed, control) = (Some(done.keyed), &Control::default());
-        let rewrite = Copying { table, view: &view, keyed, groups: &groups, control, outlasts_races: false }.run()?;
-        committed = rewrite.commit(table, done.version, &view, rewrite.changes(&view, &groups.concat()), "upkeep")?;
-    }
-    let version = committed.as_ref().unwrap_or(done.version);
+    let (index, merged) = (Index::load(&view, identity)?, merge_files(table, done, &view));
+    let committed = merged.as_ref().ok().and_then(Option::as_ref);
+    let step = if committed.is_some() && index.health().segments < MANY_SEGMENTS { 0 } else { done.index_step() };
+    let version = committed.unwrap_or(done.version);
     let view = view_after(table, done, version)?;
-    Index::load(&view, identity)?.tidy(&view, identity, &index, INDEX_STEP.max(levy))?;
-    expire(table, version)
+    Index::load(&view, identity)?.tidy(&view, identity, &index, step)?;
+    expire(table, version).and(merged.map(drop))
+}
+
+/// One `replace` snapshot for small files, their deletes and manifests, unless another writer comes first.
+fn merge_files(table: &Table, done: &Done<'_>, view: &View) -> Result<Option<Version>> {
+    let groups = &due_for_merging(view, done.file_step())?;
+    if groups.is_empty() && !has_many_manifests(view)
+        || table.load()?.metadata_location != done.version.metadata_location
+    {
+        return Ok(None);
+    }
+    let (keyed, control) = (Some(done.keyed), &Control::default());
+    let rewrite = Copying { table, view, keyed, groups, control, outlasts_races: false }.run()?;
+    rewrite.commit(table, done.version, view, rewrite.changes(view, &groups.concat()), "upkeep")
 }
 
 fn expire(table: &Table, version: &Version) -> Result<()> {
@@ -86,7 +99,8 @@ fn expire(table: &Table, version: &Version) -> Result<()> {
     if metadata.snapshots().len() < keep.saturating_add(step) || !is_collectable(metadata)? {
         return Ok(());
     }
-    let mut outlived = Retention::at_least(metadata, keep)?.outlived(metadata)?;
+    let mut outlived =
+        Retention::new(metadata, None, Some(Retention::least_count(metadata, keep)?))?.outlived(metadata)?;
     outlived.snapshots.truncate(2 * EXPIRY_STEP);
     if outlived.snapshots.len() >= step
         && let Some(after) = table.settle(table.target(version, false).commit_updates(&outlived.updates())?)

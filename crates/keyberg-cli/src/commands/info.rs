@@ -2,6 +2,7 @@ use clap::Args;
 use keyberg::TableInfo;
 
 use crate::failure::Result;
+use crate::health;
 use crate::output::{count, grid, size};
 use crate::session::Session;
 
@@ -26,13 +27,7 @@ fn describe(info: &TableInfo) -> String {
         count(info.delete_files as u64, "delete file"),
         size(info.bytes)
     );
-    let index = format!(
-        "{} of {} data files, {}, {}",
-        info.index.files,
-        info.data_files,
-        count(info.index.segments, "segment"),
-        size(info.index.bytes)
-    );
+    let index = format!("{}, {}", count(info.index.segments, "segment"), size(info.index.bytes));
     let facts = [
         (
             "table",
@@ -54,5 +49,5 @@ fn describe(info: &TableInfo) -> String {
         let kind = format!("{}{}", column.kind, if column.required { " not null" } else { "" });
         vec![column.name.clone(), kind, column.comment.clone().unwrap_or_default()]
     });
-    format!("{}\n\n{}", grid(&[], facts), grid(&["column", "type", ""], columns))
+    [grid(&[], facts), grid(&["column", "type", ""], columns), health::describe(&info.table, &info.health)].join("\n\n")
 }

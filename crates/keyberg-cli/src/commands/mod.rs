@@ -8,12 +8,14 @@ mod create;
 mod dedup;
 mod drop;
 mod expire;
+mod files;
 mod get;
 mod hash;
 mod history;
 mod hub;
 mod info;
 mod ingest;
+mod maintain;
 mod merge;
 mod register;
 mod reindex;
@@ -53,6 +55,8 @@ pub enum Command {
     Hash(hash::Hash),
     Rekey(rekey::Rekey),
     Skew(skew::Skew),
+    Files(files::Files),
+    Maintain(maintain::Maintain),
     Reindex(reindex::Reindex),
     Compact(compact::Compact),
     Expire(expire::Expire),
@@ -85,6 +89,8 @@ impl Command {
             Self::Check(command) => command.run(session),
             Self::Hash(command) => command.run(session),
             Self::Rekey(command) => command.run(session),
+            Self::Files(command) => command.run(session),
+            Self::Maintain(command) => command.run(session),
             Self::Reindex(command) => command.run(session),
             Self::Compact(command) => command.run(session),
             Self::Expire(command) => command.run(session),

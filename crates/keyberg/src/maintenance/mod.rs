@@ -2,6 +2,7 @@
 
 mod compact;
 mod expire;
+mod maintain;
 mod moves;
 mod purge;
 mod reach;
@@ -17,11 +18,14 @@ pub(crate) use compact::has_many_manifests;
 pub use compact::{CompactOptions, Compacted};
 pub(crate) use expire::collect;
 pub use expire::{ExpireOptions, Expired};
+pub(crate) use maintain::Needs;
+pub use maintain::{Advice, MaintainOptions, Maintained};
 pub use reach::Removed;
 pub(crate) use reach::is_collectable;
 pub(crate) use retention::Retention;
 pub(crate) use rewrite::{Copying, Rewrite};
 pub use rollback::{RolledBack, SnapshotChoice};
+pub(crate) use survey::{has_blooms, usable_key};
 pub use tag::{TagOptions, Tagged};
-pub(crate) use tiers::due_for_merging;
+pub(crate) use tiers::{FILE_COST, due_for_merging};
 pub use vacuum::{VacuumOptions, Vacuumed};

@@ -45,9 +45,9 @@ impl Retention {
         Ok(Self { now_ms, cutoff_ms, count: count.map_or_else(|| metadata.property_or(MIN_COUNT, 1), Ok)? })
     }
 
-    /// The newest `count` snapshots, and whatever the table's properties keep besides.
-    pub fn at_least(metadata: &Metadata, count: usize) -> Result<Self> {
-        Self::new(metadata, None, Some(count.max(metadata.property_or(MIN_COUNT, 1)?)))
+    /// `count`, or more if the table's properties keep more.
+    pub fn least_count(metadata: &Metadata, count: usize) -> Result<usize> {
+        Ok(count.max(metadata.property_or(MIN_COUNT, 1)?).max(1))
     }
 
     pub fn outlived(self, metadata: &Metadata) -> Result<Outlived> {

@@ -41,7 +41,11 @@ pub(crate) fn has_blooms(view: &View, file: u32) -> Result<Option<bool>> {
     if wanted.is_empty() || !is_parquet(view, file) {
         return Ok((!wanted.is_empty()).then_some(false));
     }
-    let file = view.open(&view.file(file).file)?;
+    let file = match view.open(&view.file(file).file) {
+        // A table with a damaged file can still be described.
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => return Ok(Some(false)),
+        opened => opened?,
+    };
     let is_filtered = |group| wanted.iter().all(|field| file.sizes(group, field).1.is_some());
     Ok(Some(file.row_groups().iter().all(is_filtered)))
 }
@@ -60,6 +64,8 @@ pub(crate) struct Tolerance {
 impl Tolerance {
     /// For `compact`, which leaves nothing to do.
     pub const NONE: Self = Self { small_files: 2, dead_share: 0.0, delete_files: 1 };
+    /// For `maintain`, which rewrites only what readers would notice.
+    pub const USUAL: Self = Self { small_files: 5, dead_share: 0.1, delete_files: 10 };
 }
 
 /// The files that are worth rewriting.

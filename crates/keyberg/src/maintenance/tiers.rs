@@ -9,7 +9,7 @@ use super::survey::by_partition;
 use crate::Result;
 
 /// Opening a file costs about as much as copying this many rows.
-const FILE_COST: u64 = 512;
+pub(crate) const FILE_COST: u64 = 512;
 /// Wide rows count as one row for each stretch of this many bytes.
 const ROW_BYTES: u64 = 128;
 /// A step is due when a partition has this many files that cost more to open than to copy,

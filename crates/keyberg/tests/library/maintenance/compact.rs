@@ -206,3 +206,20 @@ fn batch_ids_outlive_compaction_and_expiry() {
     subject.keep_last(1);
     assert!(subject.table.merge(batch(0..3, 8)).batch_id("w", 5).wait().unwrap().already_loaded);
 }
+
+#[test]
+fn a_partition_larger_than_memory_becomes_one_sorted_file() {
+    let mut subject = Subject::sorted(0..3, &[NO_UPKEEP], Some("hash_id"));
+    (1..4).for_each(|round| _ = subject.put((3 * round..270_000).step_by(9), round));
+    let settings = Settings { memory_limit: Some(16 << 20), ..Settings::default() };
+    let table = subject.table.reopen(settings).table("test.t").wait().unwrap();
+    assert_eq!(table.compact(CompactOptions::default()).wait().unwrap().data_files_added, 1);
+    let (view, mut hashes) = (subject.engine().view(), Vec::new());
+    for split in view.splits(&[2]).unwrap() {
+        for rows in split.read_all(&Columns::stored(view.metadata()).unwrap()).unwrap() {
+            hashes.extend_from_slice(rows.unwrap().batch["hash_id"].as_primitive::<Int64Type>().values());
+        }
+    }
+    assert!(hashes.len() == 90_000 && hashes.is_sorted());
+    subject.check();
+}

@@ -2,6 +2,7 @@
 
 mod compact;
 mod expire;
+mod maintain;
 mod refs;
 mod upkeep;
 mod vacuum;

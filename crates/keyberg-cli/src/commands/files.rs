@@ -1,0 +1,43 @@
+use clap::Args;
+use keyberg::{FileInfo, PartitionFilter};
+
+use crate::failure::Result;
+use crate::health;
+use crate::output::{grid, size};
+use crate::session::Session;
+
+/// List a table's data files, with their sizes, deleted rows, blooms and index coverage
+#[derive(Args)]
+#[command(after_help = "Example:\n  keyberg files sales.orders --partition day=2024-01-15")]
+pub struct Files {
+    table: String,
+    /// Only this partition; may be repeated
+    #[arg(long = "partition", value_name = "FIELD=VALUE")]
+    partitions: Vec<PartitionFilter>,
+}
+
+impl Files {
+    pub fn run(self, session: &Session) -> Result {
+        let header = ["file", "partition", "size", "rows", "deleted", "blooms", "indexed"];
+        session.show(&session.table(&self.table)?.files(self.partitions).wait()?, |listing| {
+            format!(
+                "{}\n\n{}",
+                grid(&header, listing.files.iter().map(line)),
+                health::describe(&self.table, &listing.health)
+            )
+        })
+    }
+}
+
+fn line(file: &FileInfo) -> Vec<String> {
+    let word = |has: Option<bool>| has.map_or("-", |has| if has { "yes" } else { "no" }).to_owned();
+    vec![
+        file.location.rsplit('/').next().unwrap_or_default().to_owned(),
+        file.partition.join(", "),
+        size(file.bytes),
+        file.rows.to_string(),
+        file.deleted_rows.to_string(),
+        word(file.has_blooms),
+        word(file.is_indexed),
+    ]
+}
