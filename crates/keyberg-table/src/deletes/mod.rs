@@ -7,7 +7,7 @@ mod vector;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 pub use vector::decode_vector;
 
 use crate::manifest::{Content, ContentFile};
@@ -30,15 +30,16 @@ impl View {
         data: &DataFile,
         deletes: impl Iterator<Item = &'a Arc<ContentFile>>,
     ) -> Result<RoaringBitmap> {
-        let mut dead = RoaringBitmap::new();
+        let (mut vectors, mut lists) = (Vec::new(), Vec::new());
         for delete in deletes {
-            if delete.is_vector() {
-                dead |= vector::read(self, delete)?.as_ref();
-            } else if let Some(positions) = positions::read(self, delete)?.get(data.file_path.as_bytes()) {
-                dead |= positions;
+            match delete.is_vector() {
+                true => vectors.push(vector::read(self, delete)?),
+                false => lists.push(positions::read(self, delete)?),
             }
         }
-        Ok(dead)
+        let listed = lists.iter().filter_map(|by_path| by_path.get(data.file_path.as_bytes()));
+        // All at once, bits are set. Two at a time, sorted lists would be merged, which is several times slower.
+        Ok(vectors.iter().map(Arc::as_ref).chain(listed).collect::<Vec<_>>().union())
     }
 
     /// Removes a data file, and with it the delete files that are about it alone.
@@ -54,7 +55,8 @@ impl View {
         let uses_vectors = self.metadata().format_version() >= 3;
         for (file, positions) in rows {
             let data = self.file(*file);
-            if positions.union_len(&*self.dead_rows(*file)?) == data.record_count {
+            let dead = self.dead_rows(*file)?;
+            if positions.len() + dead.len() >= data.record_count && positions.union_len(&dead) == data.record_count {
                 self.remove_file(*file, &mut changes);
                 continue;
             }

@@ -10,6 +10,7 @@ mod layout;
 mod metrics;
 mod packing;
 mod read;
+mod small;
 mod values;
 mod write;
 

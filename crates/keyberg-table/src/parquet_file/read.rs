@@ -9,14 +9,16 @@ use bytes::Bytes;
 use iceberg::spec::{NestedField, Transform};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::basic::Type as Physical;
 use parquet::bloom_filter::Sbbf;
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaDataPushDecoder};
 
 use super::adapt::{Matcher, initial_values};
 use super::metrics::range_of;
+use super::small::SmallGroup;
 use crate::manifest::{Content, ContentFile};
 use crate::metadata::Metadata;
 use crate::storage::{RangeReader, Storage};
@@ -185,20 +187,8 @@ impl ParquetFile {
         let row_bytes =
             self.footer.metadata().row_group(group.index).total_byte_size() as usize / group.rows.len().max(1);
         let batch_rows = ((8 << 20) / row_bytes.max(1)).clamp(1, 32 << 10);
-        let decoder = (!roots.is_empty() && !positions.is_empty()).then(|| {
-            let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.as_ref().clone())
-                .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), roots.iter().copied()))
-                .with_row_groups(vec![group.index])
-                .with_batch_size(batch_rows);
-            if positions.len() < group.rows.len() {
-                let runs = positions.chunk_by(|a, b| a + 1 == *b).map(|run| {
-                    let start = (run[0] - group.rows.start) as usize;
-                    start..start + run.len()
-                });
-                builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, group.rows.len()));
-            }
-            builder.build()
-        });
+        let decoder =
+            (!roots.is_empty() && !positions.is_empty()).then(|| self.decoder(group, &roots, &positions, batch_rows));
         Ok(Batches {
             file: self.clone(),
             columns: columns.clone(),
@@ -207,6 +197,27 @@ impl ParquetFile {
             positions: positions.into_iter(),
             batch_rows,
         })
+    }
+
+    fn decoder(&self, group: &RowGroup, roots: &[usize], positions: &[u32], batch_rows: usize) -> Result<Decoder> {
+        let mask = ProjectionMask::roots(self.footer.parquet_schema(), roots.iter().copied());
+        let selection = (positions.len() < group.rows.len()).then(|| {
+            let runs = positions.chunk_by(|a, b| a + 1 == *b).map(|run| {
+                let start = (run[0] - group.rows.start) as usize;
+                start..start + run.len()
+            });
+            RowSelection::from_consecutive_ranges(runs, group.rows.len())
+        });
+        if let Some(small) = SmallGroup::fetch(&self.footer, group.index, &mask, |ranges| self.fetch(ranges))? {
+            return Ok(Decoder::Small(small.reader(mask, batch_rows, selection)?));
+        }
+        let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.as_ref().clone())
+            .with_projection(mask)
+            .with_row_groups(vec![group.index])
+            .with_batch_size(batch_rows);
+        Ok(Decoder::Paged(
+            selection.into_iter().fold(builder, |builder, rows| builder.with_row_selection(rows)).build()?,
+        ))
     }
 
     /// The values of a column that the file lacks.
@@ -267,25 +278,38 @@ fn read_footer(reader: &dyn RangeReader, size: u64, end: Range<u64>, tail: Bytes
     )?)
 }
 
+enum Decoder {
+    Small(ParquetRecordBatchReader),
+    /// Fetches pages as it needs them.
+    Paged(ParquetPushDecoder),
+}
+
 /// The rows that [`ParquetFile::read`] was asked for, a few thousand at a time.
 pub struct Batches {
     file: Arc<ParquetFile>,
     columns: Columns,
     /// Where each column is in a decoded batch.
     sources: Vec<Option<usize>>,
-    decoder: Option<ParquetPushDecoder>,
+    decoder: Option<Decoder>,
     positions: std::vec::IntoIter<u32>,
     batch_rows: usize,
 }
 
 impl Batches {
     fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(decoder) = &mut self.decoder else { return Ok(None) };
+        let too_few = || Error::corrupt("it has fewer rows than its footer says");
+        let decoder = match &mut self.decoder {
+            None => return Ok(None),
+            Some(Decoder::Small(reader)) => {
+                return Ok(Some(reader.next().ok_or_else(too_few)?.map_err(ParquetError::from)?));
+            }
+            Some(Decoder::Paged(decoder)) => decoder,
+        };
         loop {
             match decoder.try_decode()? {
                 DecodeResult::NeedsData(ranges) => decoder.push_ranges(ranges.clone(), self.file.fetch(&ranges)?)?,
                 DecodeResult::Data(batch) => return Ok(Some(batch)),
-                DecodeResult::Finished => return Err(Error::corrupt("it has fewer rows than its footer says")),
+                DecodeResult::Finished => return Err(too_few()),
             }
         }
     }

@@ -1,0 +1,145 @@
+//! Reads small zstd row groups with one context for each thread.
+//!
+//! The parquet crate makes two contexts for each column chunk, which costs more than decoding a few thousand values.
+//! Merges read many small delete files, and upkeep many small data files.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups, RowSelection};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
+use zstd::bulk::Decompressor;
+
+/// Past this, fetching only the pages that are needed saves more.
+const MOST_BYTES: i64 = 128 << 10;
+/// Parquet stores a page's size in 32 bits.
+const LARGEST_PAGE: usize = i32::MAX as usize;
+
+thread_local! {
+    static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// A row group whose chunks are in memory.
+pub(super) struct SmallGroup<'a> {
+    footer: &'a ArrowReaderMetadata,
+    group: &'a RowGroupMetaData,
+    /// The chunks that are wanted, each with its leaf's number.
+    chunks: Vec<(usize, Bytes)>,
+}
+
+impl<'a> SmallGroup<'a> {
+    /// Fetches the masked chunks of a row group, if it is small and in zstd.
+    pub fn fetch(
+        footer: &'a ArrowReaderMetadata,
+        index: usize,
+        mask: &ProjectionMask,
+        fetch: impl FnOnce(&[Range<u64>]) -> crate::Result<Vec<Bytes>>,
+    ) -> crate::Result<Option<Self>> {
+        let group = footer.metadata().row_group(index);
+        let is_zstd = group.columns().iter().all(|chunk| matches!(chunk.compression(), Compression::ZSTD(_)));
+        if !is_zstd || group.compressed_size() > MOST_BYTES {
+            return Ok(None);
+        }
+        let leaves: Vec<usize> = (0..group.num_columns()).filter(|&leaf| mask.leaf_included(leaf)).collect();
+        let range = |&leaf: &usize| {
+            let chunk = group.column(leaf);
+            let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+            Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
+        };
+        let Some(ranges) = leaves.iter().map(range).collect::<Option<Vec<_>>>() else { return Ok(None) };
+        Ok(Some(Self { footer, group, chunks: leaves.into_iter().zip(fetch(&ranges)?).collect() }))
+    }
+
+    pub fn reader(
+        &self,
+        mask: ProjectionMask,
+        batch_rows: usize,
+        selection: Option<RowSelection>,
+    ) -> Result<ParquetRecordBatchReader> {
+        let levels =
+            parquet_to_arrow_field_levels(self.footer.parquet_schema(), mask, Some(self.footer.schema().fields()))?;
+        ParquetRecordBatchReader::try_new_with_row_groups(&levels, self, batch_rows.min(self.num_rows()), selection)
+    }
+}
+
+impl RowGroups for SmallGroup<'_> {
+    fn num_rows(&self) -> usize {
+        self.group.num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
+        let at = self.chunks.binary_search_by_key(&leaf, |(leaf, _)| *leaf);
+        let bytes = self.chunks[at.map_err(|_| ParquetError::General("a column was not fetched".into()))?].1.clone();
+        // Described like this, its pages are handed over as they are stored.
+        let stored = self.group.column(leaf).clone().into_builder().set_compression(Compression::UNCOMPRESSED);
+        let stored = stored.set_dictionary_page_offset(None).set_data_page_offset(0).build()?;
+        let pages = SerializedPageReader::new(Arc::new(bytes), &stored, self.num_rows(), None)?;
+        Ok(Box::new(OneChunk(Some(Pages(pages)))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.group))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.footer.metadata()
+    }
+}
+
+struct OneChunk(Option<Pages>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(|pages| Ok(Box::new(pages) as _))
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+/// Decompresses the pages of a chunk.
+struct Pages(SerializedPageReader<Bytes>);
+
+impl PageReader for Pages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let Some(mut page) = self.0.get_next_page()? else { return Ok(None) };
+        let (buffer, plain) = match &mut page {
+            Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => (buf, 0),
+            Page::DataPageV2 { is_compressed: false, .. } => return Ok(Some(page)),
+            Page::DataPageV2 { buf, def_levels_byte_len, rep_levels_byte_len, .. } => {
+                (buf, *def_levels_byte_len as usize + *rep_levels_byte_len as usize)
+            }
+        };
+        let (levels, packed) =
+            buffer.split_at_checked(plain).ok_or_else(|| ParquetError::EOF("a page is cut short".into()))?;
+        let size = Decompressor::upper_bound(packed).filter(|&size| size <= LARGEST_PAGE);
+        let size = size.ok_or_else(|| ParquetError::General("a page is not in zstd".into()))?;
+        let values = ZSTD.with_borrow_mut(|zstd| zstd.decompress(packed, size))?;
+        *buffer = if levels.is_empty() { values } else { [levels, &values].concat() }.into();
+        Ok(Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.0.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.0.skip_next_page()
+    }
+}
+
+impl Iterator for Pages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
