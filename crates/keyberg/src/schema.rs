@@ -127,6 +127,11 @@ impl Draft {
         self.fields.retain(|field| field.id != id);
     }
 
+    /// Brings back a dropped column under its old id, and so with its stored values.
+    pub fn restore(&mut self, field: NestedFieldRef) {
+        self.fields.push(field);
+    }
+
     fn next_id(&mut self) -> i32 {
         self.last_id += 1;
         self.last_id

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use keyberg_table::catalog::Version;
-use keyberg_table::metadata::{Metadata, Snapshot, Update};
+use keyberg_table::metadata::{Metadata, Snapshot, SnapshotDetails, Update};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -62,8 +62,17 @@ fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|cause| Error::input("cannot store the key definition").because(cause))
 }
 
-fn definition_numbers(metadata: &Metadata) -> impl Iterator<Item = u32> {
+pub(super) fn definition_numbers(metadata: &Metadata) -> impl Iterator<Item = u32> {
     metadata.properties().keys().filter_map(|name| name.strip_prefix(DEFINITION)?.parse().ok())
+}
+
+/// The nearest ancestor of the current snapshot that has a state.
+pub(super) fn last_keyed_snapshot(metadata: &Metadata) -> Result<Option<&SnapshotDetails>> {
+    let ancestors = metadata.current_snapshot().into_iter().flat_map(|current| metadata.ancestors(current.id()));
+    ancestors
+        .map(Snapshot::details)
+        .find(|details| !details.as_ref().is_ok_and(|details| !details.summary.contains_key(STATE)))
+        .transpose()
 }
 
 fn history(metadata: &Metadata) -> Result<Vec<Recorded>> {

@@ -3,6 +3,7 @@
 mod keyed;
 mod kind;
 mod lineage;
+mod realign;
 mod stated;
 
 use keyberg_hash::{Normalize, Recipe};
@@ -12,6 +13,7 @@ pub(crate) use keyed::ghost_rows;
 pub use kind::{Kind, Provenance, Validity};
 pub(crate) use lineage::recover_lineage;
 pub use lineage::{Lookback, State};
+pub(crate) use realign::realign;
 use serde::{Deserialize, Serialize};
 pub use stated::{HashChoice, KeyOptions};
 use uuid::Uuid;

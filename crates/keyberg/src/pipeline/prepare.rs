@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::Form;
 use crate::create::definition_properties;
-use crate::definition::{Definition, Keyed, SOURCE, State};
+use crate::definition::{Definition, Keyed, SOURCE, State, realign};
 use crate::input::{OpenSource, unreadable};
 use crate::schema::{Draft, position_of, type_of};
 use crate::syntax::{parse_order, parse_type, show_type};
@@ -55,7 +55,12 @@ impl Preparation<'_> {
     pub(super) fn run(&self, version: Option<Version>) -> Result<Prepared> {
         let is_new = version.is_none();
         let (version, updates) = match version {
-            Some(version) => self.change(&version.metadata).map(|updates| (version, updates))?,
+            Some(version) => {
+                let realigned = Vec::from_iter(realign(&version.metadata)?);
+                let base = (!realigned.is_empty()).then(|| version.metadata.apply(&realigned)).transpose()?;
+                let updates = [realigned, self.change(base.as_ref().unwrap_or(&version.metadata))?].concat();
+                (version, updates)
+            }
             None => (self.table.warehouse.catalog.stage(self.table.name(), self.create()?)?, Vec::new()),
         };
         let is_adopted = State::of(&version.metadata)?.is_none();

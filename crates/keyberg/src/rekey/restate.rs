@@ -83,10 +83,7 @@ fn has(draft: &Draft, id: i32) -> bool {
 
 /// Another engine's rollback leaves the columns of later definitions behind, so those count as well.
 fn filled_by_any_definition(metadata: &Metadata) -> Result<Vec<i32>> {
-    let filled = |definition: &Definition| -> Vec<i32> {
-        definition.hashes().map(|hash| hash.column).chain(definition.audit.into_iter().flatten()).collect()
-    };
-    Ok(Definition::all(metadata)?.iter().flat_map(filled).collect())
+    Ok(Definition::all(metadata)?.iter().flat_map(Definition::filled).collect())
 }
 
 /// A definition with its key's types of today, and without the order and value columns that have been dropped.

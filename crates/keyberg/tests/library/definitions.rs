@@ -96,34 +96,47 @@ fn a_batch_id_outlives_its_snapshot() {
     assert!(load(&table, 21));
 }
 
+/// A table whose batch 5 another engine has rolled back.
+fn rolled_back() -> Fixture {
+    let table = Fixture::new();
+    load(&table, 4);
+    table.merge(csv("id,v / 2,0")).wait().unwrap();
+    let before = table.engine().snapshot().unwrap();
+    load(&table, 5);
+    table.engine().roll_back(before);
+    table
+}
+
 #[test]
 fn a_rollback_by_another_engine_rewinds_batch_ids() {
-    for expires in [false, true] {
-        let table = Fixture::new();
-        load(&table, 4);
-        table.merge(csv("id,v / 2,0")).wait().unwrap();
-        let before = table.engine().snapshot().unwrap();
-        load(&table, 5);
-        table.engine().roll_back(before);
-        if expires {
-            table.engine().expire();
-        }
-        table.engine().append("id,v / 9,9");
-        assert_eq!([4, 5].map(|number| load(&table, number)), [false, true]);
-    }
+    let table = rolled_back();
+    table.engine().expire();
+    table.engine().append("id,v / 9,9");
+    assert_eq!([4, 5].map(|number| load(&table, number)), [false, true]);
 }
 
 #[test]
 fn a_rollback_still_counts_when_every_snapshot_of_ours_has_expired() {
     for foreign_commits in [1, 3] {
-        let table = Fixture::new();
-        load(&table, 4);
-        table.merge(csv("id,v / 2,0")).wait().unwrap();
-        let before = table.engine().snapshot().unwrap();
-        load(&table, 5);
-        table.engine().roll_back(before);
+        let table = rolled_back();
         (0..foreign_commits).for_each(|_| table.engine().append("id,v / 9,9"));
         table.engine().expire();
         assert_eq!([4, 5].map(|number| load(&table, number)), [false, true]);
     }
+}
+
+#[test]
+fn a_rollback_by_another_engine_rewinds_the_definition() {
+    let table = Fixture::keyed("id", "id,v / 1,a");
+    let before = table.engine().snapshot().unwrap();
+    table.rekey(options(json!({"key": ["id", "v"], "key_hash": "sha256", "audit": true}))).wait().unwrap();
+    assert_eq!(table.merge(csv("id,v / 1,b")).wait().unwrap().counts.inserted, 1);
+    table.engine().roll_back(before);
+    table.merge(csv("id,v / 1,c")).wait().unwrap();
+    assert_eq!(rows(&table, "id,v"), ["1,c"]);
+    let columns = table.info().wait().unwrap().columns;
+    assert_eq!(
+        columns.iter().map(|column| column.kind.as_str()).collect::<Vec<_>>(),
+        ["string", "string", "string", "long"]
+    );
 }

@@ -110,7 +110,7 @@ impl Trial {
         let (rng, segments) = (&mut self.rng, self.fixture.files_on_disk(".kbi"));
         let alter =
             |json: serde_json::Value| self.table.alter(options(json.clone())).wait().map(|_| json.to_string()).unwrap();
-        let told = match rng.u32(..9) {
+        let told = match rng.u32(..12) {
             0..3 if !segments.is_empty() => {
                 let path = pick(rng, &segments);
                 let mut bytes = std::fs::read(&path).unwrap();
@@ -131,8 +131,17 @@ impl Trial {
             6 if !self.past.is_empty() => {
                 let snapshot;
                 (snapshot, self.model) = pick(rng, &self.past);
-                self.engine.roll_back(snapshot);
+                self.table.rollback(keyberg::SnapshotChoice::named(snapshot)).wait().unwrap();
+                self.has_extra = self.engine.view().metadata().schema().field_by_name("extra").is_some();
                 format!("rolled back to {:?}", self.model)
+            }
+            8 => self.table.compact(options(json!({"all": true}))).wait().map(|_| "compacted".into()).unwrap(),
+            9 | 10 => {
+                let stated = pick(
+                    rng,
+                    &[json!({"key": ["code", "id"]}), json!({"key_hash": "md5"}), json!({"diff_hash": "none"})],
+                );
+                self.table.rekey(options(stated.clone())).wait().map(|_| format!("rekeyed: {stated}")).unwrap()
             }
             7 => {
                 self.engine.compact();
@@ -158,5 +167,8 @@ fn every_form_of_write_on_every_layout_agrees_with_the_model() {
             }
         }
         assert_eq!(trial.table.info().wait().unwrap().batch_ids, trial.model.batch_ids);
+        _ = trial.table.reindex().wait();
+        let checked = trial.table.check(options(json!({"full": true}))).wait().unwrap();
+        assert!(checked.ok, "{:?}", checked.faults);
     });
 }

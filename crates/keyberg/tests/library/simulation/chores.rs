@@ -14,6 +14,7 @@ pub enum Chore {
     Expire,
     Vacuum,
     Tag,
+    Rekey,
     RollBack,
 }
 
@@ -27,6 +28,7 @@ impl Chore {
         Self::Expire,
         Self::Vacuum,
         Self::Tag,
+        Self::Rekey,
         Self::RollBack,
     ];
 
@@ -45,6 +47,7 @@ impl Chore {
             Self::Expire => table.expire(options(json!({"older_than": "0s", "keep_last": 1}))).wait().map(drop),
             Self::Vacuum => table.vacuum(options(json!({}))).wait().map(drop),
 
+            Self::Rekey => table.rekey(options(json!({"key": ["code", "id"]}))).wait().map(drop),
             Self::Tag => oldest()?.map_or(Ok(()), |id| {
                 table.tag("kept", options(json!({"snapshot": id, "replace": true}))).wait().map(drop)
             }),
