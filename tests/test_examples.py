@@ -1,4 +1,4 @@
-"""The services in examples/rust, which `cargo test` builds."""
+"""The services in examples/rust, which `tools/test` builds."""
 
 import contextlib
 import socket

@@ -12,7 +12,7 @@ use keyberg_table::{Scalar, View};
 use rayon::prelude::*;
 
 use crate::definition::{Keyed, Lookback, State};
-use crate::merge::reduce::{winners, winners_of};
+use crate::merge::reduce::{survivor, winners, winners_of};
 use crate::pipeline::{Context, Decision, Entry, Form, KeyGroup, Plan, Policy, RowAt, key_groups, par_key_groups};
 use crate::schema::find_column;
 use crate::syntax::show_type;
@@ -167,6 +167,10 @@ impl Policy for Deduplicating<'_> {
             files.retain(|&file| window.range(context.view.file(file)).1 >= start);
         }
         Ok(files)
+    }
+
+    fn survivor(&self, earlier: &Entry, later: &Entry) -> Option<Entry> {
+        survivor(&self.keyed.identity, earlier, later, Some(self.keep)).filter(|_| self.window.is_none())
     }
 
     fn reduce(&self, context: Context<'_>, mut incoming: Vec<Entry>) -> Result<Vec<Entry>> {

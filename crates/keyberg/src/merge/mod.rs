@@ -135,6 +135,11 @@ struct Merging<'a> {
 }
 
 impl Merging<'_> {
+    /// A soft delete keeps the values of the newest row before it, so both go on.
+    fn has_soft_deletes(&self) -> bool {
+        self.keyed.soft_delete.is_some() && self.options.delete_when.is_some()
+    }
+
     /// Which of a key's rows counts where their order columns tie; none if differing rows are to be refused.
     fn keep(&self) -> Option<Keep> {
         match self.keyed.identity.order.is_empty() {
@@ -169,9 +174,12 @@ impl Policy for Merging<'_> {
         (0..keyed.columns().fields().len()).filter(is_fetched).chain(keyed.carried()).collect()
     }
 
+    fn survivor(&self, earlier: &Entry, later: &Entry) -> Option<Entry> {
+        reduce::survivor(&self.keyed.identity, earlier, later, self.keep()).filter(|_| !self.has_soft_deletes())
+    }
+
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
-        // A soft delete keeps the values of the newest row before it, so both go on.
-        match self.keyed.soft_delete.is_some() && self.options.delete_when.is_some() {
+        match self.has_soft_deletes() {
             true => reduce::winners_and_their_values(context, incoming, self.keep()),
             false => reduce::winners(context, incoming, self.keep()),
         }

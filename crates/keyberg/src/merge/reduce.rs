@@ -1,5 +1,7 @@
 //! Which one of a key's rows in a batch counts.
 
+use std::cmp::Ordering;
+
 use arrow::array::RecordBatch;
 use keyberg_lookup::Identity;
 use rayon::prelude::*;
@@ -57,6 +59,18 @@ pub(crate) fn winners_at_each_time(
 fn conflict(context: Context<'_>, first: RowAt, other: RowAt, advice: &str) -> Result<Error> {
     let ((key, here), there) = (context.describe(first)?, context.incoming.place(other));
     Ok(Error::input(format!("key {key} has conflicting rows ({here} and {there}); {advice}")))
+}
+
+/// Of two rows of a key, the only one that [`winners`] could choose, if their entries alone tell.
+pub(crate) fn survivor(identity: &Identity, earlier: &Entry, later: &Entry, keep: Option<Keep>) -> Option<Entry> {
+    match (earlier.rank.cmp(&later.rank), keep) {
+        (Ordering::Greater, _) => Some(*earlier),
+        (Ordering::Less, _) => Some(*later),
+        _ if !identity.is_tie(later.rank) => None,
+        (_, Some(Keep::Last)) => Some(*later),
+        (_, Some(Keep::First)) => Some(*earlier),
+        (_, None) => (earlier.value == later.value).then_some(*earlier),
+    }
 }
 
 /// The newest row of each run of entries that are `together`.

@@ -213,7 +213,7 @@ impl Call<'_> {
         let bad_rows = if self.options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
         let (reading, mapping) = (self.form.reading(), policy.mapping(&self.options.read)?);
         let conformers = Conformer::for_all(&self.sources, &keyed, &reading, &mapping, bad_rows, &added)?;
-        let keying = Keying { columns: &entry_columns, entries: &|rows, first| policy.entries(rows, first) };
+        let keying = Keying { columns: &entry_columns, policy, thins: true };
         let incoming = Incoming::read(keyed.columns(), conformers, &keying, self.table.warehouse.budget, self.control)?;
         self.watch.lap(|phases| &mut phases.read);
         Ok(Batch { keyed, entry_columns, incoming })

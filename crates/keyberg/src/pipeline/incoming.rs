@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchIterator};
 use arrow::error::ArrowError;
 use keyberg_input::{Part, ReadOptions, Rejected, Source};
-use keyberg_lookup::{Entry, Sorter};
+use keyberg_lookup::Sorter;
 use keyberg_table::{Columns, RowAt, Spill, memory_size};
 use parking_lot::{Mutex, RwLock};
 use rayon::prelude::*;
 
+use super::Policy;
 use super::conform::{Conformer, Marks};
 use super::regrouped::SliceRows;
 use super::shelf::gather;
+use super::thin::thin;
 use crate::input::{OpenSource, unreadable};
 use crate::settings::Budget;
 use crate::{Control, Counts, Result};
@@ -36,9 +38,11 @@ enum Backing {
 
 /// How rows become entries.
 pub(super) struct Keying<'a> {
-    /// The table's columns that `entries` reads.
+    /// The table's columns that the policy's entries are made from.
     pub columns: &'a [usize],
-    pub entries: &'a (dyn Fn(&RecordBatch, RowAt) -> Result<Vec<Entry>> + Sync),
+    pub policy: &'a dyn Policy,
+    /// Whether sure duplicates get no entry. A worker of a cluster must see every tie, since its rows have no order.
+    pub thins: bool,
 }
 
 /// A batch that has been conformed and keyed. A row's address is its chunk's number and its place in the chunk.
@@ -50,6 +54,8 @@ pub struct Incoming {
     budget: Budget,
     held_bytes: AtomicUsize,
     widest_row: AtomicUsize,
+    /// The rows that were known for duplicates at once, and have no entry.
+    thinned: AtomicUsize,
     pub(super) entries: Sorter,
     /// The rows of the slice that is being decided, if they have been regrouped.
     pub(super) at_hand: RwLock<Option<SliceRows>>,
@@ -76,6 +82,7 @@ impl Incoming {
             budget,
             held_bytes,
             widest_row,
+            thinned: AtomicUsize::new(0),
             entries,
             at_hand: RwLock::default(),
             share: None,
@@ -111,11 +118,17 @@ impl Incoming {
         let needed = conformer.assemble(&raw, marks.deletes.as_ref())?.project(keying.columns)?;
         let needed = self.columns.widen(keying.columns, &needed)?;
         (0..rows).into_par_iter().step_by(SHARE).try_for_each(|start| {
-            let mut entries =
-                (keying.entries)(&needed.slice(start, SHARE.min(rows - start)), RowAt::new(number, start as u32))?;
+            let mut entries = keying
+                .policy
+                .entries(&needed.slice(start, SHARE.min(rows - start)), RowAt::new(number, start as u32))?;
             if let Some(left_out) = &marks.left_out {
                 entries.retain(|entry| !left_out.value(entry.at.position() as usize));
             }
+            let read = entries.len();
+            if keying.thins {
+                thin(&mut entries, keying.policy);
+            }
+            self.thinned.fetch_add(read - entries.len(), Ordering::Relaxed);
             self.entries.push(&entries)
         })?;
         let backing = match (can_reread, is_kept) {
@@ -214,8 +227,10 @@ impl Incoming {
     /// How many rows count, were set aside and were skipped.
     pub fn counts(&self) -> Counts {
         let skipped = self.chunks.iter().map(|chunk| chunk.marks.keyless as u64).sum();
+        let duplicates = self.thinned.load(Ordering::Relaxed) as u64;
         Counts {
-            source_rows: self.entries.len() as u64,
+            source_rows: self.entries.len() as u64 + duplicates,
+            duplicates,
             rejected: self.rejected().count() as u64,
             skipped,
             ..Counts::default()

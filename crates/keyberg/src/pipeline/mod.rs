@@ -17,6 +17,7 @@ mod policy;
 mod prepare;
 mod regrouped;
 mod shelf;
+mod thin;
 mod unique;
 
 pub(crate) use attempt::{delete, is_copy_on_write};

@@ -128,6 +128,12 @@ pub trait Policy: Sync {
         Ok(context.view.file_numbers())
     }
 
+    /// Of two rows of one key, the one that makes the other a duplicate whatever else the batch holds, if their entries
+    /// alone tell. The other may then never reach [`Policy::reduce`].
+    fn survivor(&self, _earlier: &Entry, _later: &Entry) -> Option<Entry> {
+        None
+    }
+
     /// Which rows of the batch count. Those that it drops are reported as duplicates.
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>>;
 

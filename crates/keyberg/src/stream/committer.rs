@@ -10,9 +10,9 @@ use super::WriterOptions;
 use super::queue::{Pending, Queue, retold};
 use super::writer::{Rows, crashed};
 use crate::pipeline::{self, Form};
+use crate::upkeep::KEEP_SNAPSHOTS;
 use crate::{BatchId, Counts, Error, ErrorKind, Input, Report, Result, Table, WriteOptions};
 
-const KEEP_SNAPSHOTS: &str = "keyberg.upkeep.keep-snapshots";
 const SNAPSHOTS_KEPT: &str = "1000";
 
 /// One commit of a long-lived writer.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use keyberg::arrow::array::*;
 use keyberg::skew::{Advice, RowsPerKey, SaltPlan, SkewOptions, SkewReport};
-use keyberg::{Input, Settings};
+use keyberg::{Control, Input, Settings};
 
-use crate::support::{Fixture, csv};
+use crate::support::{Fixture, csv, rows};
 
 fn batch(keys: &[Option<i64>]) -> RecordBatch {
     let (ids, keys) = (Int64Array::from_iter_values(0..keys.len() as i64), Int64Array::from(keys.to_vec()));
@@ -125,4 +126,19 @@ fn text_keys_stay_text_and_columns_never_run_together() {
     assert_eq!((empty.rows, empty.distinct_keys, empty.advice), (0, 0, Advice::None));
     let refusal = skew(csv("a,b / 1,2"), SkewOptions::by(["c"])).unwrap_err();
     assert!(refusal.to_string().contains("no column 'c'; its columns are a, b"));
+}
+
+#[test]
+fn a_merge_sorts_few_of_a_hot_keys_rows() {
+    let keys: Vec<_> = (0..100_000).map(|row| Some(if row % 10 == 0 { row } else { -1 })).collect();
+    let (table, sorted) = (Fixture::new(), Arc::new(AtomicU64::new(0)));
+    let counter = sorted.clone();
+    let control = Control::observed(move |step| {
+        counter.fetch_add(if step.phase == "deciding" { step.rows } else { 0 }, Ordering::Relaxed);
+    });
+    let counts =
+        table.merge(batch(&keys)).key(["k"]).order_by(["id"]).job().controlled_by(&control).wait().unwrap().counts;
+    assert_eq!((counts.source_rows, counts.inserted, counts.duplicates), (100_000, 10_001, 89_999));
+    assert!((10_001..10_100).contains(&sorted.load(Ordering::Relaxed)), "{sorted:?}");
+    assert_eq!(rows(&table, "k,id")[0], "-1,99999");
 }
