@@ -10,6 +10,7 @@ mod history_model;
 mod history_support;
 mod identity;
 mod index;
+mod keys;
 mod maintenance;
 mod model;
 mod mutation;
