@@ -13,6 +13,7 @@ pub enum Chore {
     Compact,
     Expire,
     Vacuum,
+    Maintain,
     Tag,
     Rekey,
     RollBack,
@@ -27,6 +28,7 @@ impl Chore {
         Self::Compact,
         Self::Expire,
         Self::Vacuum,
+        Self::Maintain,
         Self::Tag,
         Self::Rekey,
         Self::RollBack,
@@ -48,6 +50,7 @@ impl Chore {
             Self::Vacuum => table.vacuum(options(json!({}))).wait().map(drop),
 
             Self::Rekey => table.rekey(options(json!({"key": ["code", "id"]}))).wait().map(drop),
+            Self::Maintain => table.maintain(options(json!({}))).wait().map(drop),
             Self::Tag => oldest()?.map_or(Ok(()), |id| {
                 table.tag("kept", options(json!({"snapshot": id, "replace": true}))).wait().map(drop)
             }),
