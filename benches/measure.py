@@ -54,14 +54,14 @@ def time_step(engine: Engine, name: str, repeats: list[Callable[[], None]]) -> I
 
 def figures(engine: Engine, job: Job) -> Iterator[tuple[str, Any]]:
     """Do the job, giving each figure as soon as it is known."""
-    yield from time_step(engine, "load", [functools.partial(engine.load, job.data / "base")])
+    yield from time_step(engine, "load", [functools.partial(job.workload.load, engine, job.data / "base")])
     for step in job.steps:
         batches = [step.batch(job.data, repeat) for repeat in range(REPEATS)]
         yield from time_step(engine, step.name, [functools.partial(step.run, engine, batch) for batch in batches])
-    yield "scan_seconds", min(seconds(engine.totals) for _ in range(2))
+    yield "scan_seconds", min(seconds(functools.partial(job.workload.totals, engine)) for _ in range(2))
     yield "peak_mb", (peak := engine.peak_kb()) and peak >> 10
     yield "disk_mb", engine.stored_bytes() >> 20
-    yield "totals", engine.totals()
+    yield "totals", job.workload.totals(engine)
 
 
 def work(name: str, job: Job, home: Path, parent: Connection) -> None:

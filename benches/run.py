@@ -17,8 +17,6 @@ from report import markdown
 from store import running_minio
 from workload import Workload
 
-DUCKDB_FORMS = "duckdb-iceberg,duckdb-iceberg:plain,ducklake,ducklake:plain"
-
 
 def parse() -> tuple[argparse.Namespace, Workload]:
     """The arguments, and the workload that they name."""
@@ -43,7 +41,7 @@ def parse() -> tuple[argparse.Namespace, Workload]:
     except (KeyError, TypeError, ValueError) as error:
         parser.error(f"--set does not suit {module.__file__}: {error}")
     options.rows = options.rows or workload.default_rows
-    options.engines = (options.engines or f"keyberg,{'keyberg:cold,' * options.minio}{DUCKDB_FORMS}").split(",")
+    options.engines = (options.engines or f"keyberg,{'keyberg:cold,' * options.minio}{workload.rivals}").split(",")
     usable = [name for name in known if not options.minio or ENGINES[name.partition(":")[0]].reaches_s3]
     fitting = [step.name for step in workload.steps if step.fits(options.rows)]
     options.steps = options.steps.split(",") if options.steps else fitting

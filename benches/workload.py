@@ -78,6 +78,20 @@ class Workload:
     shuffle_batches: bool = True
     # For keyberg's table only; the peers keep their defaults.
     properties: dict[str, str] = field(default_factory=dict)
+    # The forms of DuckDB that run by default.
+    rivals: str = "duckdb-iceberg,duckdb-iceberg:plain,ducklake,ducklake:plain"
+
+    def first_rows(self, base: Path) -> str | None:
+        """A query for what a peer's table starts with, if that is not the base rows and their hashes."""
+        return None
+
+    def load(self, engine: "Engine", base: Path) -> None:
+        """Create an engine's table."""
+        engine.load(base)
+
+    def totals(self, engine: "Engine") -> Totals:
+        """What an engine's table comes to, for comparing with `expected`."""
+        return engine.totals()
 
     def generate(self, parent: Path, base_rows: int, seed: int) -> Path:
         """Write base/*.parquet and the batches, unless they are there. No stored key is in two batches."""

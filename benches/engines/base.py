@@ -80,7 +80,7 @@ class Peer(Engine):
 
     def base_source(self, base: Path) -> str:
         """The base rows, which hold no key twice."""
-        return self.source(base / "*.parquet", newest_only=False)
+        return self.workload.first_rows(base) or self.source(base / "*.parquet", newest_only=False)
 
     def on(self, step: Step) -> str:
         """The join of source `s` to target `t`."""
@@ -101,6 +101,8 @@ class Peer(Engine):
         catalog.create_namespace("bench")
         hashes = [("hash_id", pa.int64()), ("hash_diff", pa.string())] if self.hashed else []
         schema = pa.schema([*pq.read_schema(min(base.iterdir())), *hashes])
+        if query := self.workload.first_rows(base):
+            schema = pa.table(self.duck.sql(f"{query} LIMIT 0")).schema
         modes = {"write.update.mode": "merge-on-read", "write.delete.mode": "merge-on-read"}
         table = catalog.create_table(TABLE, schema, properties=modes)
         if self.workload.partition:

@@ -4,7 +4,7 @@ use clap::Args;
 use keyberg::{BatchId, Input, Model, VaultOptions, VaultReport};
 
 use crate::failure::Result;
-use crate::flags::{ReadFlags, Types};
+use crate::flags::{ReadFlags, Types, list};
 use crate::output::{count, describe_write, warn};
 use crate::session::Session;
 
@@ -23,6 +23,9 @@ pub struct Vault {
     /// For sources without such a column [default: the model's, or the file's name]
     #[arg(long, value_name = "NAME")]
     record_source: Option<String>,
+    /// Load only these tables of the model [default: all]
+    #[arg(long, value_name = "A,B")]
+    only: Vec<String>,
     /// Types for the source's columns in place of the inferred ones, such as 'amount=decimal(18,2)'
     #[arg(long, value_name = "COLUMN=TYPE")]
     types: Vec<Types>,
@@ -44,10 +47,31 @@ pub struct Vault {
 
 impl Vault {
     pub fn run(self, session: &Session) -> Result {
-        let Self { model, files, load_date, record_source, types, evolve_schema, batch_id, dry_run, rejects, read } =
-            self;
+        let Self {
+            model,
+            files,
+            load_date,
+            record_source,
+            only,
+            types,
+            evolve_schema,
+            batch_id,
+            dry_run,
+            rejects,
+            read,
+        } = self;
         let (read, types) = (read.options(), types.into_iter().flat_map(|types| types.0).collect());
-        let options = VaultOptions { load_date, record_source, read, types, evolve_schema, batch_id, dry_run, rejects };
+        let options = VaultOptions {
+            load_date,
+            record_source,
+            only: list(&only),
+            read,
+            types,
+            evolve_schema,
+            batch_id,
+            dry_run,
+            rejects,
+        };
         let model = Model::read(model)?;
         let report = session.run(session.warehouse()?.vault(model, Input::parse(&files), options))?;
         report.tables.iter().for_each(|table| warn(&table.warnings));

@@ -93,6 +93,15 @@ impl Definition {
     /// The newest format that this release reads, and the one that it writes.
     pub const FORMAT: u32 = 1;
 
+    /// The columns that look like noise: the hashes, and a key that is a hash made elsewhere.
+    pub fn digests(&self) -> Vec<i32> {
+        let is_hashed = matches!(self.kind, Kind::Link { .. } | Kind::Satellite { .. });
+        self.hashes()
+            .map(|hash| hash.column)
+            .chain(self.key.iter().filter(|_| is_hashed).map(|key| key.column))
+            .collect()
+    }
+
     /// Every column that holds a hash.
     pub fn hashes(&self) -> impl Iterator<Item = &Hash> {
         self.key_hash.iter().chain(&self.diff_hash).chain(self.kind.row_hash())

@@ -176,7 +176,7 @@ impl RowHook for Hook<'_> {
     }
 
     fn hash_columns(&self) -> Vec<i32> {
-        self.output.keyed.iter().flat_map(|keyed| keyed.definition.hashes()).map(|hash| hash.column).collect()
+        self.output.keyed.map(|keyed| keyed.definition.digests()).unwrap_or_default()
     }
 
     fn stamp(&self) -> Option<(String, String)> {

@@ -22,6 +22,7 @@ pub use self::hub::Hub;
 pub use self::loading::Loading;
 pub use self::model::Model;
 use self::plan::{Load, Planner};
+use crate::schema::list_names;
 use crate::{BatchId, Control, Error, Input, Job, Report, Result, Warehouse, WriteOptions, pipeline};
 
 /// The options of a load into a vault, as plain data.
@@ -32,6 +33,8 @@ pub struct VaultOptions {
     pub load_date: Option<String>,
     /// The record source of sources that have no column for it; by default the model's, or the file's name.
     pub record_source: Option<String>,
+    /// Loads only these tables of the model; by default all.
+    pub only: Option<Vec<String>>,
     /// How to read the sources.
     #[serde(flatten)]
     pub read: ReadOptions,
@@ -66,6 +69,20 @@ impl Warehouse {
     }
 }
 
+fn chosen(mut loads: Vec<Load>, only: Option<&[String]>) -> Result<Vec<Load>> {
+    let Some(only) = only else { return Ok(loads) };
+    let is_called = |load: &Load, name: &str| {
+        let full = load.table.name().to_string();
+        full == name || full.rsplit('.').next() == Some(name)
+    };
+    if let Some(name) = only.iter().find(|name| !loads.iter().any(|load| is_called(load, name))) {
+        let known: Vec<_> = loads.iter().map(|load| load.table.name().to_string()).collect();
+        return Err(Error::input(format!("the model has no table {name}; its tables are {}", list_names(&known))));
+    }
+    loads.retain(|load| only.iter().any(|name| is_called(load, name)));
+    Ok(loads)
+}
+
 fn load_all(
     warehouse: &Warehouse,
     model: &Model,
@@ -78,6 +95,7 @@ fn load_all(
         return Err(Error::input("the input has no columns; check the source"));
     }
     let (stager, loads) = Planner::plan(warehouse, model, options, &sources)?;
+    let loads = chosen(loads, options.only.as_deref())?;
     let bad_rows = if options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
     let stage = Arc::new(stager.run(sources, bad_rows, warehouse.budget, control)?);
     if let Some(path) = &options.rejects {
