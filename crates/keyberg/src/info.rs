@@ -40,6 +40,8 @@ pub struct TableInfo {
     pub partition_by: Vec<String>,
     /// Its sort order.
     pub sort_by: Vec<String>,
+    /// `keyed`, `scd2`, `hub`, `link` or `satellite`, if it has a key definition.
+    pub kind: Option<&'static str>,
     /// Its key definition, if it has one.
     pub definition: Option<KeyOptions>,
     /// The window outside which `dedup` has let keys repeat, such as `7days in sold_on`.
@@ -82,6 +84,7 @@ impl Table {
                 columns: fields.iter().map(ColumnInfo::of).collect(),
                 partition_by: show_partitioning(metadata),
                 sort_by: show_sort_order(metadata),
+                kind: definition.as_ref().map(|definition| definition.kind.name()),
                 definition: definition.map(|definition| definition.options(fields)),
                 lookback: state.lookback.map(|lookback| {
                     let span = humantime::format_duration(Duration::from_micros(lookback.microseconds as u64));

@@ -35,6 +35,7 @@ fn describe(info: &TableInfo) -> String {
         ),
         ("rows", indicatif::HumanCount(info.rows).to_string()),
         ("files", files),
+        ("kind", info.kind.filter(|kind| *kind != "keyed").unwrap_or_default().into()),
         ("key", info.definition.as_ref().map_or("none".into(), ToString::to_string)),
         ("index", if info.definition.is_some() { index } else { String::new() }),
         ("lookback", info.lookback.clone().unwrap_or_default()),

@@ -63,6 +63,17 @@ pub struct Provenance {
 }
 
 impl Kind {
+    /// Its name for programs.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Keyed => "keyed",
+            Self::Scd2(_) => "scd2",
+            Self::Hub(_) => "hub",
+            Self::Link { .. } => "link",
+            Self::Satellite { .. } => "satellite",
+        }
+    }
+
     /// What such a table is called, with its article.
     pub fn noun(&self) -> &'static str {
         match self {

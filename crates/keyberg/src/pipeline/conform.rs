@@ -287,6 +287,14 @@ impl Conformer {
                     .map(|row| (row, Some(at), "it has no value, and the column is NOT NULL".into())),
             );
         }
+        if matches!(keyed.definition.kind, Kind::Scd2(_) | Kind::Satellite { .. }) {
+            for at in keyed.identity.order_positions() {
+                let rows = null_rows(at).map(|nulls| nulls.set_indices().collect::<Vec<_>>()).unwrap_or_default();
+                faults.extend(
+                    rows.into_iter().map(|row| (row, Some(at), "it has no value; every row needs its time".into())),
+                );
+            }
+        }
         for hash in keyed
             .hashes
             .iter()

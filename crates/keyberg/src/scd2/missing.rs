@@ -2,6 +2,7 @@
 
 use arrow::array::RecordBatch;
 use keyberg_table::{Scalar, Split};
+use roaring::RoaringBitmap;
 
 use super::build::{Built, build, stored_columns};
 use super::layout::Layout;
@@ -30,9 +31,11 @@ pub(super) fn close(
     let files: Vec<u32> = view.file_numbers().into_iter().filter(may_hold_later).collect();
     let kept = stored_columns(layout);
     view.for_each_split(&files, |split| {
-        let mut positions = view.live_positions(split)?;
-        positions.retain(|&position| !matched[split.number as usize].contains(position));
-        let unended = not_ended_by(layout, split, positions, time)?;
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(split.group.rows.clone());
+        let lacked = rows - &matched[split.number as usize];
+        let lacked = context.incoming.own_rows(split.number, lacked) - view.dead_rows(split.number)?.as_ref();
+        let unended = not_ended_by(layout, split, lacked.into_iter().collect(), time)?;
         split.file.read(&split.group, &columns.select(&kept), unended)?.try_for_each(|stored| {
             let stored = stored?;
             let (rows, count) = (columns.widen(&kept, &stored.batch)?, stored.positions.len() as u64);

@@ -137,7 +137,7 @@ impl Form for Scd2 {
 struct Versioning<'a> {
     options: &'a Scd2,
     layout: Layout<'a>,
-    /// For a snapshot: its time, once a row of it has been seen.
+    /// For a snapshot: its time, from the mapping or, where an earlier attempt read the rows, from a row.
     snapshot_time: OnceLock<i64>,
     /// For a snapshot: the stored rows whose keys it has.
     matched: Mutex<Option<RowSet>>,
@@ -164,7 +164,10 @@ impl Policy for Versioning<'_> {
     fn mapping(&self, read: &ReadOptions) -> Result<Mapping> {
         let (layout, fixed) = (&self.layout, |value: Option<i64>| Fill::Fixed(value.map(time::scalar)));
         let start = match &self.options.snapshot_at {
-            Some(text) => fixed(Some(time::parse(text, layout.time_type(), read)?)),
+            Some(text) => {
+                let time = time::parse(text, layout.time_type(), read)?;
+                fixed(Some(*self.snapshot_time.get_or_init(|| time)))
+            }
             None => Fill::Column(self.options.valid_from.clone().unwrap_or_default()),
         };
         let mut fills = vec![(layout.valid_from, start), (layout.valid_to, fixed(layout.open_end))];
@@ -186,15 +189,13 @@ impl Policy for Versioning<'_> {
     }
 
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
-        let has_no_start = |entry: &&Entry| {
-            time::of_rank(entry.rank).is_none_or(|time| self.layout.open_end.is_some_and(|end| time >= end))
-        };
-        if let Some(entry) = incoming.iter().filter(has_no_start).min_by_key(|entry| entry.at) {
-            let (key, place) = context.describe(entry.at)?;
-            let fault = time::of_rank(entry.rank).map_or("has no time".into(), |time| {
-                format!("is dated {}, which is not before the table's open end", self.layout.show(time))
-            });
-            return Err(Error::input(format!("{place}: the row of key {key} {fault}; it cannot start a version")));
+        let end = self.layout.open_end;
+        let beyond = incoming.iter().filter(|entry| end.is_some() && time::of_rank(entry.rank) >= end);
+        if let Some((row, end)) = beyond.map(|entry| entry.at).min().zip(end) {
+            let ((key, place), end) = (context.describe(row)?, self.layout.show(end));
+            return Err(Error::input(format!(
+                "{place}: the row of key {key} is not before the table's open end, {end}"
+            )));
         }
         if let Some(time) = incoming.first().filter(|_| self.is_snapshot()).and_then(|row| time::of_rank(row.rank)) {
             self.snapshot_time.get_or_init(|| time);
@@ -218,7 +219,9 @@ impl Policy for Versioning<'_> {
         }
         let empty =
             || Error::input("the batch is empty, and as a snapshot it would close every entity; check the source");
-        let (&time, matched) = self.snapshot_time.get().zip(self.matched.lock().take()).ok_or_else(empty)?;
+        let has_rows = |_: &_| context.incoming.counts().source_rows > 0 || context.incoming.is_share();
+        let (&time, matched) =
+            self.snapshot_time.get().zip(self.matched.lock().take()).filter(has_rows).ok_or_else(empty)?;
         state.snapshot_at = Some(time);
         missing::close(context, &self.layout, time, matched, plan)
     }

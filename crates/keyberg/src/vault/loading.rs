@@ -100,6 +100,11 @@ impl Loading {
         if !self.ghost {
             return Ok(());
         }
+        if context.incoming.is_share() {
+            return Err(Error::unsupported(
+                "a write on a cluster cannot add a ghost record; add it once with `hub --ghost`",
+            ));
+        }
         let (keyed, zeros) =
             (context.keyed, recipe.hash(&[], Normalize::default(), 1).map_err(keyberg_lookup::unhashable)?);
         let fields = keyed.columns().arrow().fields();

@@ -108,10 +108,6 @@ impl Policy for Appending<'_> {
     }
 
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
-        if let Some(row) = incoming.iter().filter(|entry| entry.rank == 0).map(|entry| entry.at).min() {
-            let place = context.incoming.place(row);
-            return Err(Error::input(format!("{place}: the row has no load date, so it has no place in a satellite")));
-        }
         let advice =
             "give them different load dates, or say which counts with keep = \"first\" or \"last\" in the model";
         winners_at_each_time(context, incoming, self.options.keep, advice)

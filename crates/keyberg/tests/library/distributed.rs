@@ -249,3 +249,21 @@ fn a_frame_that_changes_between_runs_of_a_task_commits_nothing() {
     assert_eq!(twins.distribute(Merge::default(), &random(1, 40, 40)).unwrap_err().kind(), ErrorKind::Unavailable);
     assert!(!twins.spread.exists().wait().unwrap());
 }
+
+#[test]
+fn a_cluster_keeps_the_history_that_one_process_does() {
+    let agree = |twins: &Twins, form: keyberg::Scd2, frame: &[Row]| {
+        let report = twins.distribute(form.clone(), frame).unwrap();
+        let single = twins.single.write(batch(frame), form).with_options(twins.options.clone()).wait().unwrap();
+        let columns = "id,amount,valid_from,valid_to,observed_at";
+        assert_eq!((report.counts, rows(&twins.spread, columns)), (single.counts, rows(&twins.single, columns)));
+    };
+    let (changes, snapshots) = (Twins::new(serde_json::json!({})), Twins::new(serde_json::json!({})));
+    // The snapshot of one row leaves most tasks only entities to close.
+    for (day, entities) in [(1, 40), (2, 1), (3, 30)] {
+        let form = keyberg::Scd2 { valid_from: Some("version".into()), ..Default::default() };
+        agree(&changes, form, &random(day as u64, 100, 30));
+        let form = keyberg::Scd2 { snapshot_at: Some(format!("2024-01-0{day}")), ..Default::default() };
+        agree(&snapshots, form, &(0..entities).map(|id| (id, 0, 0, id % 2 * day)).collect::<Vec<_>>());
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use keyberg::{CheckOptions, CompactOptions, Equals, Model, Report, Settings, Table, VaultOptions, Warehouse};
 
-use crate::support::{Fixture, csv, rows};
+use crate::support::{Fixture, csv, for_each_seed, rows};
 
 /// An entity, a time, and a value unless it is a delete.
 type Event = (u8, u8, Option<char>);
@@ -60,11 +60,11 @@ fn expected_versions(events: &[Event]) -> Vec<String> {
     changes.iter().enumerate().filter_map(version).collect()
 }
 
-fn assert_matches_model(table: &Table, events: &[Event], seed: u64) {
+fn assert_matches_model(table: &Table, events: &[Event]) {
     let mut versions = rows(table, "id,valid_from,valid_to,v,is_current");
     versions.retain(|row| !row.ends_with("~,false"));
-    assert_eq!(versions, expected_versions(events), "seed {seed}");
-    assert_eq!(table.check(CheckOptions::default()).wait().unwrap().faults, [], "seed {seed}");
+    assert_eq!(versions, expected_versions(events));
+    assert_eq!(table.check(CheckOptions::default()).wait().unwrap().faults, []);
 }
 
 const EVERY_COLUMN: &str =
@@ -72,35 +72,35 @@ const EVERY_COLUMN: &str =
 
 #[test]
 fn a_dimension_is_the_same_however_its_rows_arrive() {
-    for seed in 0..16 {
+    for_each_seed(8, |seed| {
         let mut random = Rng::with_seed(seed);
-        let mut events = settled(&events(&mut random, 10 + 3 * seed as usize, true));
+        let mut events = settled(&events(&mut random, 10 + 6 * (seed % 8) as usize, true));
         let (at_once, in_pieces) = (Fixture::new(), Fixture::new());
         load(&at_once, &events, 3);
         random.shuffle(&mut events);
         let batches = batches(&mut random, &events);
         for (at, batch) in batches.iter().enumerate() {
             load(&in_pieces, batch, seed);
-            assert_eq!(load(&in_pieces, batches[random.usize(..=at)], seed).snapshot_id, None, "seed {seed}");
+            assert_eq!(load(&in_pieces, batches[random.usize(..=at)], seed).snapshot_id, None);
             if random.u8(..8) == 0 {
                 in_pieces.compact(CompactOptions::default()).wait().unwrap();
             }
         }
-        assert_matches_model(&in_pieces, &events, seed);
-        assert_eq!(rows(&in_pieces, EVERY_COLUMN), rows(&at_once, EVERY_COLUMN), "seed {seed}");
-    }
+        assert_matches_model(&in_pieces, &events);
+        assert_eq!(rows(&in_pieces, EVERY_COLUMN), rows(&at_once, EVERY_COLUMN));
+    });
 }
 
 #[test]
 fn corrections_leave_the_dimension_that_the_right_rows_would_have_made() {
-    for seed in 100..108 {
+    for_each_seed(4, |seed| {
         let mut random = Rng::with_seed(seed);
         let (events, corrected, right) = (events(&mut random, 120, true), Fixture::new(), Fixture::new());
         batches(&mut random, &events).into_iter().for_each(|batch| _ = load(&corrected, batch, seed));
         load(&right, &settled(&events), 3);
-        assert_matches_model(&corrected, &events, seed);
-        assert_eq!(rows(&corrected, EVERY_COLUMN), rows(&right, EVERY_COLUMN), "seed {seed}");
-    }
+        assert_matches_model(&corrected, &events);
+        assert_eq!(rows(&corrected, EVERY_COLUMN), rows(&right, EVERY_COLUMN));
+    });
 }
 
 /// Runs `work` for three writers at once, each as another process would.
@@ -115,7 +115,7 @@ fn race(fixture: &Fixture, work: impl Fn(usize, Warehouse) + Sync) {
 
 #[test]
 fn racing_writers_make_one_history() {
-    for seed in 200..204 {
+    for_each_seed(4, |seed| {
         let (mut random, table) = (Rng::with_seed(seed), Fixture::new());
         let mut events = settled(&events(&mut random, 70, true));
         random.shuffle(&mut events);
@@ -124,13 +124,13 @@ fn racing_writers_make_one_history() {
             let table = warehouse.table("test.t").wait().unwrap();
             batches.iter().skip(writer).step_by(3).for_each(|batch| _ = load(&table, batch, seed));
         });
-        assert_matches_model(&table, &events, seed);
-    }
+        assert_matches_model(&table, &events);
+    });
 }
 
 #[test]
 fn snapshots_make_the_history_of_their_differences() {
-    for seed in 300..306 {
+    for_each_seed(4, |seed| {
         let (mut random, table, mut all) = (Rng::with_seed(seed), Fixture::new(), Vec::new());
         // Whole numbers for times come from a first load of changes.
         all.push((9, 10, Some('A')));
@@ -146,8 +146,8 @@ fn snapshots_make_the_history_of_their_differences() {
                 .unwrap();
             all.extend(population);
         }
-        assert_matches_model(&table, &all, seed);
-    }
+        assert_matches_model(&table, &all);
+    });
 }
 
 fn load_vault(warehouse: &Warehouse, events: &[Event]) -> u64 {
@@ -171,39 +171,35 @@ fn shown(events: impl IntoIterator<Item = Event>) -> Vec<String> {
 
 #[test]
 fn a_satellite_gets_each_row_that_differs_from_its_predecessor() {
-    for seed in 400..408 {
+    for_each_seed(4, |seed| {
         let (mut random, fixture, mut kept) = (Rng::with_seed(seed), Fixture::new(), BTreeMap::new());
         let (mut events, warehouse) = (settled(&events(&mut random, 50, false)), fixture.reopen(Settings::default()));
         random.shuffle(&mut events);
         for batch in batches(&mut random, &events) {
             load_vault(&warehouse, batch);
-            assert_eq!(load_vault(&warehouse, batch), 0, "seed {seed}");
+            assert_eq!(load_vault(&warehouse, batch), 0);
             for (id, time, value) in settled(batch) {
                 if kept.range((id, 0)..=(id, time)).next_back().is_none_or(|(_, before)| *before != value) {
                     kept.insert((id, time), value);
                 }
             }
         }
-        assert_eq!(
-            satellite(&warehouse),
-            shown(kept.into_iter().map(|((id, time), value)| (id, time, value))),
-            "seed {seed}"
-        );
-    }
+        assert_eq!(satellite(&warehouse), shown(kept.into_iter().map(|((id, time), value)| (id, time, value))));
+    });
 }
 
 #[test]
 fn racing_vault_loads_add_each_row_once() {
-    for seed in 500..503 {
+    for_each_seed(3, |seed| {
         let (mut random, fixture) = (Rng::with_seed(seed), Fixture::new());
         let mut events = settled(&events(&mut random, 40, false));
         let batches = batches(&mut random, &events);
         race(&fixture, |_, warehouse| batches.iter().for_each(|batch| _ = load_vault(&warehouse, batch)));
         let warehouse = fixture.reopen(Settings::default());
         events.dedup_by_key(|&mut (id, _, value)| (id, value));
-        assert_eq!(satellite(&warehouse), shown(events.clone()), "seed {seed}");
+        assert_eq!(satellite(&warehouse), shown(events.clone()));
         events.dedup_by_key(|event| event.0);
         let keys: Vec<_> = events.iter().map(|event| event.0.to_string()).collect();
-        assert_eq!(rows(&warehouse.table("hub_item").wait().unwrap(), "id"), keys, "seed {seed}");
-    }
+        assert_eq!(rows(&warehouse.table("hub_item").wait().unwrap(), "id"), keys);
+    });
 }

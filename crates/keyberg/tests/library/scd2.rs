@@ -187,7 +187,7 @@ fn bad_times_and_other_kinds_of_write_are_refused() {
     );
     refused(table.scd2(csv("id / 1")).key(["id"]).wait(), "--valid-from");
     changes(&table, "1,A,2024-01-01,U").unwrap();
-    refused(changes(&table, "1,A,2024-01-02,U / 2,B,,U"), "line 3: the row of key id='2' has no time");
+    refused(changes(&table, "1,A,2024-01-02,U / 2,B,,U"), "line 3, column 'valid_from': it has no value");
     refused(changes(&table, "1,A,9999-12-31,U"), "open end");
     refused(table.scd2(csv("id,v,t,is_current / 1,A,2024-01-02,true")).valid_from("t").wait(), "keyberg fills");
     refused(table.merge(csv("id,v / 1,A")).wait(), "load it with `scd2`");

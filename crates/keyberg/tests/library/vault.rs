@@ -172,7 +172,7 @@ fn a_run_that_stops_halfway_is_completed_by_the_next() {
     let settled = ORDERS.replace("columns = [\"city\"]", "columns = [\"city\"]\nkeep = \"last\"");
     assert_eq!(vault.orders(&settled, batch).unwrap(), [0, 0, 0, 1, 2]);
     refused(vault.orders(ORDERS, "1,q,C,5,2024-01-01"), "its rows never change");
-    refused(vault.orders(ORDERS, "1,q,C,5,"), "no load date");
+    refused(vault.orders(ORDERS, "1,q,C,5,"), "every row needs its time");
 }
 
 #[test]

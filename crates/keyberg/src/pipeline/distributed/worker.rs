@@ -107,7 +107,7 @@ impl Assignment {
         control: &Control,
     ) -> Result<Incoming> {
         let sources = [OpenSource { label: None, source, is_one_shot: true }];
-        let (reading, mapping) = (self.form.reading(), policy.mapping(&crate::ReadOptions::default())?);
+        let (reading, mapping) = (self.form.reading(), policy.mapping(&self.orders().read)?);
         let conformers = Conformer::for_all(&sources, &self.keyed, &reading, &mapping, BadRows::Refuse, &[])?;
         let keying = Keying { columns: &policy.entry_columns(view), policy, thins: false };
         Incoming::read(self.keyed.columns(), conformers, &keying, self.budget(), control)
