@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use keyberg_input::{ReadOptions, cast_exact};
 use keyberg_table::Scalar;
@@ -22,6 +22,16 @@ pub(crate) fn numbers(column: &ArrayRef) -> Result<Int64Array> {
 
 pub(crate) fn column(numbers: Int64Array, data_type: &DataType) -> Result<ArrayRef> {
     Ok(cast(&numbers, data_type)?)
+}
+
+/// An instant in the units of a column, unless those are a plain count.
+pub(crate) fn from_micros(micros: i64, data_type: &DataType) -> Option<i64> {
+    match data_type {
+        DataType::Date32 => Some(micros.div_euclid(86_400_000_000)),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => micros.checked_mul(1000),
+        DataType::Timestamp(..) => Some(micros),
+        _ => None,
+    }
 }
 
 pub(crate) fn scalar(time: i64) -> Scalar {

@@ -7,7 +7,7 @@ use keyberg_table::Scalar;
 
 use crate::input::{OpenSource, unreadable};
 use crate::schema::{list_names, position_of};
-use crate::{Error, Result};
+use crate::{Error, Result, time};
 
 /// Where a column's values come from.
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub enum Fill {
     Fixed(Option<Scalar>),
     /// The source's own column, or else this value.
     Default(Scalar),
+    /// The source's own column, or else this time, in microseconds: that of the call.
+    Clock(i64),
     /// The source's own column, or else its label or its file's name.
     SourceName,
 }
@@ -46,7 +48,7 @@ impl Mapping {
                     Error::input(format!("{source} has no column {name}; its columns are {}", list_names(columns)))
                 })?),
                 Fill::Fixed(_) => None,
-                Fill::Default(_) | Fill::SourceName => continue,
+                Fill::Default(_) | Fill::Clock(_) | Fill::SourceName => continue,
             };
             if std::mem::replace(&mut suppliers[*at], supplier).is_some_and(|own| Some(own) != supplier) {
                 let name = names[*at];
@@ -76,6 +78,9 @@ impl Fill {
     pub(super) fn repeat(&self, source: &OpenSource, data_type: &DataType, rows: usize) -> Result<ArrayRef> {
         match self {
             Self::Fixed(Some(value)) | Self::Default(value) => value.repeat(data_type, rows),
+            Self::Clock(now) => {
+                time::scalar(time::from_micros(*now, data_type).unwrap_or_default()).repeat(data_type, rows)
+            }
             Self::Fixed(None) | Self::Column(_) => Ok(new_null_array(data_type, rows)),
             Self::SourceName => {
                 let file = source.source.name().rsplit('/').next().unwrap_or_default();

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, TimeUnit};
 use iceberg::spec::{NestedField, PrimitiveType};
 use keyberg_hash::{Normalize, Recipe};
 use keyberg_input::ReadOptions;
@@ -85,7 +84,10 @@ impl Loading {
         let data_type = keyed.columns().arrow().field(date).data_type();
         let stated = self.load_date.as_ref().map(|text| time::parse(text, data_type, read)).transpose()?;
         let named = self.record_source.as_ref().map(|name| Fill::Default(Scalar::Bytes(name.as_str().into())));
-        let dated = stated.or(now(data_type).filter(|_| clock)).map(|time| (date, Fill::Default(time::scalar(time))));
+        let now = Some(chrono::Utc::now().timestamp_micros())
+            .filter(|&now| clock && time::from_micros(now, data_type).is_some());
+        let dated =
+            stated.map(|time| Fill::Default(time::scalar(time))).or(now.map(Fill::Clock)).map(|fill| (date, fill));
         Ok(dated.into_iter().chain([(source, named.unwrap_or(Fill::SourceName))]).collect())
     }
 
@@ -97,13 +99,8 @@ impl Loading {
         hash_keys: &[usize],
         plan: &Plan<'_>,
     ) -> Result<()> {
-        if !self.ghost {
+        if !self.ghost || !context.incoming.leads() {
             return Ok(());
-        }
-        if context.incoming.is_share() {
-            return Err(Error::unsupported(
-                "a write on a cluster cannot add a ghost record; add it once with `hub --ghost`",
-            ));
         }
         let (keyed, zeros) =
             (context.keyed, recipe.hash(&[], Normalize::default(), 1).map_err(keyberg_lookup::unhashable)?);
@@ -130,16 +127,6 @@ pub(super) fn positions(keyed: &Keyed) -> Result<[usize; 2]> {
         Some([keyed.columns().position(known.load_date)?, keyed.columns().position(known.record_source)?])
     };
     kind.provenance().and_then(find).ok_or_else(|| kind.refuse("vault"))
-}
-
-fn now(data_type: &DataType) -> Option<i64> {
-    let now = chrono::Utc::now();
-    match data_type {
-        DataType::Date32 => Some(now.timestamp().div_euclid(86_400)),
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => now.timestamp_nanos_opt(),
-        DataType::Timestamp(..) => Some(now.timestamp_micros()),
-        _ => None,
-    }
 }
 
 fn has_ghost(context: Context<'_>, ghost: &RecordBatch) -> Result<bool> {

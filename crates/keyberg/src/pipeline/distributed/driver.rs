@@ -182,8 +182,7 @@ impl Driver<'_> {
                 "the frame is empty, and as a full snapshot it would end every row; check its source",
             ));
         }
-        let is_short = self.is_full_snapshot && verdicts.len() < self.tasks;
-        if is_short || verdicts.windows(2).any(|pair| pair[0].slice == pair[1].slice) {
+        if !verdicts.is_empty() && !verdicts.iter().map(|verdict| verdict.slice).eq(0..self.tasks) {
             return Err(Error::corrupt(
                 "the cluster did not give each slice to exactly one task; the table is unchanged",
             ));

@@ -25,22 +25,18 @@ impl Assignment {
         let reduced = ties::reduce(context, policy.as_ref(), &entries)?;
         let mut sent = [reduced.kept, reduced.rivals].concat();
         sent.sort_by_key(|entry| entry.key);
-        // In a full snapshot, a slice without rows has work too.
-        let reaches_all = self.form.reading().is_full_snapshot && !entries.is_empty();
+        // Every slice gets a parcel: one without rows may have work too, as in a full snapshot.
         let parcel = |slice: usize| {
             let keys = KeySlice::nth(slice, slices);
             let mut addresses: Vec<RowAt> = keys.of(&sent).iter().map(|entry| entry.at).collect();
             addresses.sort_unstable();
             let dropped = (keys.of(&entries).len() - addresses.len()) as u64;
             let skipped = if slice == 0 { incoming.counts().skipped } else { 0 };
-            if addresses.is_empty() && dropped + skipped == 0 && !reaches_all {
-                return Ok(None);
-            }
             let rows = encode_rows(&origins.rows(&addresses)?)?;
-            Ok(Some(Parcel { to: slice, bytes: pack(&Label::Rows { slice, dropped, skipped }, &[rows])? }))
+            Ok(Parcel { to: slice, bytes: pack(&Label::Rows { slice, dropped, skipped }, &[rows])? })
         };
         let parcels = (0..slices).into_par_iter().map(parcel).collect::<Result<Vec<_>>>()?;
-        Ok(Box::new(parcels.into_iter().flatten().map(Ok)))
+        Ok(Box::new(parcels.into_iter().map(Ok)))
     }
 }
 

@@ -43,6 +43,11 @@ impl Incoming {
         self.share.is_some()
     }
 
+    /// Whether what a write does just once falls to these rows: they are the whole batch, or the first share.
+    pub fn leads(&self) -> bool {
+        self.share.as_ref().is_none_or(|share| share.keys.0.start == 0)
+    }
+
     /// Of some positions in a data file, those that a full snapshot answers for: in a task, only those of its keys.
     pub fn own_rows(&self, file: u32, positions: RoaringBitmap) -> RoaringBitmap {
         match self.share.as_ref().and_then(|share| share.stored.as_ref()) {

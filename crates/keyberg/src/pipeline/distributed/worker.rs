@@ -15,7 +15,7 @@ use super::ticket::{Orders, Purpose, Ticket};
 use crate::definition::{Keyed, State};
 use crate::pipeline::conform::Conformer;
 use crate::pipeline::incoming::Keying;
-use crate::pipeline::{Budget, Form, Incoming, OpenSource, Output, Policy};
+use crate::pipeline::{Budget, Fill, Form, Incoming, OpenSource, Output, Policy};
 use crate::{Control, Job, Result, Table, Warehouse};
 
 /// Does the tasks of one round of a distributed write.
@@ -107,7 +107,10 @@ impl Assignment {
         control: &Control,
     ) -> Result<Incoming> {
         let sources = [OpenSource { label: None, source, is_one_shot: true }];
-        let (reading, mapping) = (self.form.reading(), policy.mapping(&self.orders().read)?);
+        let (reading, mut mapping) = (self.form.reading(), policy.mapping(&self.orders().read)?);
+        for (_, fill) in mapping.fills.iter_mut().filter(|(_, fill)| matches!(fill, Fill::Clock(_))) {
+            *fill = Fill::Clock(self.orders().now);
+        }
         let conformers = Conformer::for_all(&sources, &self.keyed, &reading, &mapping, BadRows::Refuse, &[])?;
         let keying = Keying { columns: &policy.entry_columns(view), policy, thins: false };
         Incoming::read(self.keyed.columns(), conformers, &keying, self.budget(), control)
