@@ -1,0 +1,315 @@
+"""A warehouse, with a method for each command."""
+
+import os
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any, Literal, Unpack, cast
+from uuid import UUID
+
+from keyberg import _native, reports
+from keyberg.errors import InputError
+from keyberg.options import (
+    CheckOptions,
+    DedupOptions,
+    HashOptions,
+    HubOptions,
+    Instant,
+    Keep,
+    KeyOptions,
+    LayoutOptions,
+    MergeOptions,
+    Names,
+    ReadOptions,
+    Scd2Options,
+    Span,
+    TableOptions,
+    VaultOptions,
+    WriterOptions,
+    encode,
+)
+from keyberg.reports import Report, WriteReport
+from keyberg.rows import ArrowStream, Data, Rows, sources, stream
+from keyberg.writer import Writer
+
+KeyValue = str | int | float | Decimal | date | time | UUID | None
+
+
+def connect(
+    warehouse: os.PathLike[str] | str | None = None,
+    *,
+    catalog: str | None = None,
+    memory_limit: int | str | None = None,
+    threads: int | None = None,
+    options: Mapping[str, str] | None = None,
+) -> "Connection":
+    """Open a folder or an `s3://` URL. Nothing is created until the first write.
+
+    `warehouse` and `catalog` default to `KEYBERG_WAREHOUSE` and `KEYBERG_CATALOG`, and then to `./warehouse` and a
+    catalog inside it. `options` take the place of the `AWS_*` and `KEYBERG_*` environment variables of their names.
+    """
+    location = os.fspath(warehouse or os.environ.get("KEYBERG_WAREHOUSE") or "./warehouse")
+    catalog = catalog or os.environ.get("KEYBERG_CATALOG") or None
+    return Connection(location, catalog, memory_limit, threads, dict(options or {}))
+
+
+def _key_text(name: str, value: KeyValue) -> str | None:
+    if not isinstance(value, KeyValue):
+        raise InputError(f"the value of {name} is a {type(value).__name__}; give such keys as an Arrow table")
+    return None if value is None else str(value)
+
+
+class Connection:
+    """A warehouse, from `connect`. Threads may share it, and its calls release the GIL.
+
+    A table is named `namespace.name`; a bare name is in `default`.
+    """
+
+    def __init__(
+        self,
+        location: str,
+        catalog: str | None,
+        memory_limit: int | str | None,
+        threads: int | None,
+        options: dict[str, str],
+    ) -> None:
+        settings = {"catalog": catalog, "memory_limit": memory_limit, "threads": threads, "options": options}
+        self._native = _native.Warehouse(location, encode(settings))
+        self._location, self._options = location if "://" in location else os.path.abspath(location), options
+
+    def _run(self, command: str, table: str | None, data: Data | None = None, /, **options: object) -> Any:
+        rows = None if data is None else sources(data)
+        return reports.parse(self._native.run(command, table, rows, encode(options)))
+
+    def _report(self, command: str, table: str | None, data: Data | None = None, /, **options: object) -> Report:
+        return cast(Report, self._run(command, table, data, **options))
+
+    def merge(
+        self, table: str, data: Data, *, keep: Keep | None = None, **options: Unpack[MergeOptions]
+    ) -> WriteReport:
+        """Insert new keys, update the rows that changed, and skip the rest, in one snapshot."""
+        return cast(WriteReport, self._run("merge", table, data, keep=keep, **options))
+
+    def dedup(
+        self, table: str, data: Data, *, keep: Keep | None = None, **options: Unpack[DedupOptions]
+    ) -> WriteReport:
+        """Insert only the keys that the table has not seen."""
+        return cast(WriteReport, self._run("dedup", table, data, keep=keep, **options))
+
+    def scd2(self, table: str, data: Data, **options: Unpack[Scd2Options]) -> WriteReport:
+        """Add changes to a dimension that keeps every version of each entity."""
+        return cast(WriteReport, self._run("scd2", table, data, **options))
+
+    def hub(self, table: str, data: Data, **options: Unpack[HubOptions]) -> WriteReport:
+        """Insert the business keys that a Data Vault hub lacks."""
+        return cast(WriteReport, self._run("hub", table, data, **options))
+
+    def vault(
+        self, model: os.PathLike[str] | str, data: Data, *, only: Names | None = None, **options: Unpack[VaultOptions]
+    ) -> Report:
+        """Load the hubs, links and satellites of the model in a TOML file."""
+        return self._report("vault", None, data, model=model, only=only, **options)
+
+    def writer(
+        self,
+        table: str,
+        *,
+        form: Literal["merge", "dedup"] = "merge",
+        name: str | None = None,
+        **options: Unpack[WriterOptions],
+    ) -> Writer:
+        """Open a long-lived writer, which gathers the batches that are pushed to it into commits."""
+        return Writer(self._native.writer(form, table, encode({"name": name, **options})))
+
+    def get(self, table: str, key: Mapping[str, KeyValue] | ArrowStream) -> Rows:
+        """The rows of one key, given as each key column's value, or those of many keys, given as a table of them."""
+        if isinstance(key, Mapping):
+            texts = {name: _key_text(name, value) for name, value in key.items()}
+            return Rows(self._native.get(table, texts).batches)
+        return Rows(self._native.get_many(table, stream(key)).batches)
+
+    def scan(
+        self,
+        table: str,
+        *,
+        columns: Names | None = None,
+        snapshot: int | str | None = None,
+        as_of: Instant | None = None,
+        valid_at: Instant | int | None = None,
+        limit: int | None = None,
+    ) -> Rows:
+        """A table's rows: now, at a snapshot or tag, or as of a time. `valid_at` picks a dimension's versions."""
+        options = encode(
+            {"columns": columns, "snapshot": snapshot, "as_of": as_of, "valid_at": valid_at, "limit": limit}
+        )
+        return Rows(lambda: self._native.scan(table, options))
+
+    def hash(self, data: Data, **options: Unpack[HashOptions]) -> Rows:
+        """The rows of `data` with the hash columns that a table would give them."""
+        return Rows(lambda: self._native.hash(sources(data), encode(options)))
+
+    def check(
+        self,
+        table: str,
+        *,
+        partition: Names | None = None,
+        sample: float | None = None,
+        full: bool = False,
+        repair: bool = False,
+        keep: Keep | None = None,
+        **options: Unpack[CheckOptions],
+    ) -> Report:
+        """Look for duplicate keys, wrong hashes, damaged files and a wrong index. Faults make `ok` false."""
+        return self._report(
+            "check", table, partition=partition, sample=sample, full=full, repair=repair, keep=keep, **options
+        )
+
+    def skew(
+        self,
+        table: str | None = None,
+        *,
+        data: Data | None = None,
+        by: Names,
+        sample: float | None = None,
+        top: int | None = None,
+        worker_memory: int | str | None = None,
+        salt_by: str | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Report:
+        """Measure how the rows of a table, or of `data`, are spread over some columns, and plan how to salt them."""
+        if (table is None) == (data is None):
+            raise InputError("give either a table or data")
+        return self._report(
+            "skew", table, data, by=by, sample=sample, top=top, worker_memory=worker_memory, salt_by=salt_by, **options
+        )
+
+    def tables(self) -> list[str]:
+        """The names of all tables."""
+        return cast(list[str], self._run("tables", None))
+
+    def info(self, table: str) -> Report:
+        """A table's columns, key definition, size and metadata location."""
+        return self._report("info", table)
+
+    def history(self, table: str) -> list[Report]:
+        """A table's snapshots, with the rows that each inserted, updated and deleted."""
+        return cast(list[Report], self._run("history", table))
+
+    def files(self, table: str, *, partition: Names | None = None) -> Report:
+        """A table's data files, and what maintenance they need."""
+        return self._report("files", table, partition=partition)
+
+    def last_batch_id(self, table: str, writer: str) -> int | None:
+        """The number of the last batch that `writer` loaded, if any."""
+        return cast(int | None, self._run("last_batch_id", table, writer=writer))
+
+    def create(
+        self,
+        table: str,
+        columns: Names | None = None,
+        *,
+        like: Data | None = None,
+        if_not_exists: bool = False,
+        **options: Unpack[TableOptions],
+    ) -> Report:
+        """Create an empty table, with columns such as `id long not null`, or with those of `like`."""
+        return self._report("create", table, like, columns=columns, if_not_exists=if_not_exists, **options)
+
+    def alter(
+        self,
+        table: str,
+        *,
+        add_column: Names | None = None,
+        drop_column: Names | None = None,
+        rename_column: Mapping[str, str] | None = None,
+        widen_column: Mapping[str, str] | None = None,
+        comment: Mapping[str, str] | None = None,
+        drop_not_null: Names | None = None,
+        unset_property: Names | None = None,
+        **options: Unpack[LayoutOptions],
+    ) -> Report:
+        """Change a table's columns, layout or properties."""
+        return self._report(
+            "alter",
+            table,
+            add_column=add_column,
+            drop_column=drop_column,
+            rename_column=rename_column,
+            widen_column=widen_column,
+            comment=comment,
+            drop_not_null=drop_not_null,
+            unset_property=unset_property,
+            **options,
+        )
+
+    def rekey(
+        self,
+        table: str,
+        *,
+        types: Mapping[str, str] | None = None,
+        no_audit: bool = False,
+        dry_run: bool = False,
+        **options: Unpack[KeyOptions],
+    ) -> Report:
+        """Change a table's key definition."""
+        return self._report("rekey", table, types=types, no_audit=no_audit, dry_run=dry_run, **options)
+
+    def register(self, table: str, metadata: os.PathLike[str] | str) -> Report:
+        """Add an existing Iceberg table to the catalog, by the location of its metadata file."""
+        return self._report("register", table, metadata=metadata)
+
+    def drop(self, table: str, *, purge: bool = False) -> Report:
+        """Take a table out of the catalog. Its files stay, unless `purge` is set."""
+        return self._report("drop", table, purge=purge)
+
+    def maintain(self, table: str, *, dry_run: bool = False) -> Report:
+        """Compact, reindex, expire and vacuum, as far as the table needs them."""
+        return self._report("maintain", table, dry_run=dry_run)
+
+    def compact(
+        self, table: str, *, partition: Names | None = None, all: bool = False, dry_run: bool = False
+    ) -> Report:
+        """Rewrite small files and those with many deletes, or `all`, in partitions such as `day=2024-01-15`."""
+        return self._report("compact", table, partition=partition, all=all, dry_run=dry_run)
+
+    def expire(
+        self,
+        table: str,
+        *,
+        older_than: Span | Instant | None = None,
+        keep_last: int | None = None,
+        dry_run: bool = False,
+    ) -> Report:
+        """Forget old snapshots, and delete the files that only they used."""
+        return self._report("expire", table, older_than=older_than, keep_last=keep_last, dry_run=dry_run)
+
+    def vacuum(
+        self, table: str, *, older_than: Span | Instant | None = None, force: bool = False, dry_run: bool = False
+    ) -> Report:
+        """Delete the files in a table's folders that no snapshot uses."""
+        return self._report("vacuum", table, older_than=older_than, force=force, dry_run=dry_run)
+
+    def reindex(self, table: str) -> Report:
+        """Build the key index anew from the data files."""
+        return self._report("reindex", table)
+
+    def rollback(self, table: str, *, snapshot: int | str | None = None, as_of: Instant | None = None) -> Report:
+        """Make an earlier snapshot the current one."""
+        return self._report("rollback", table, snapshot=snapshot, as_of=as_of)
+
+    def tag(
+        self,
+        table: str,
+        name: str,
+        *,
+        snapshot: int | str | None = None,
+        as_of: Instant | None = None,
+        max_age: Span | None = None,
+        replace: bool = False,
+    ) -> Report:
+        """Name a snapshot, which keeps it from expiring."""
+        return self._report("tag", table, name=name, snapshot=snapshot, as_of=as_of, max_age=max_age, replace=replace)
+
+    def drop_tag(self, table: str, name: str) -> Report:
+        """Remove a tag."""
+        return self._report("tag", table, name=name, drop=True)

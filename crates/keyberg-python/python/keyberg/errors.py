@@ -1,0 +1,37 @@
+"""What can go wrong, by what the caller should do about it."""
+
+
+class KeybergError(Exception):
+    """The base of all the others."""
+
+
+class InputError(KeybergError, ValueError):
+    """The rows or options are wrong. Fix them; the table is unchanged."""
+
+
+class NotFoundError(KeybergError):
+    """The table, snapshot or file does not exist."""
+
+
+class ConflictError(KeybergError):
+    """Other writers kept winning until the deadline. Retry; the table is unchanged."""
+
+
+class UnavailableError(KeybergError):
+    """The store or the catalog failed. Retry; the table is unchanged."""
+
+
+class OutcomeUnknownError(KeybergError):
+    """The commit may or may not have happened. A rerun applies the batch once."""
+
+
+class CorruptError(KeybergError):
+    """A stored file cannot be what it claims to be."""
+
+
+class UnsupportedError(KeybergError):
+    """The table or the process is in a state that keyberg cannot handle safely."""
+
+
+class CancelledError(KeybergError):
+    """The call was stopped; the table is unchanged."""

@@ -1,0 +1,97 @@
+"""The driver's side of a write: it turns each round that the library asks for into one Spark job."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict, Unpack, cast
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from keyberg import _native, reports
+from keyberg.connection import Connection
+from keyberg.options import DedupOptions, HubOptions, MergeOptions, Scd2Options, encode
+from keyberg.reports import WriteReport
+from keyberg.spark.tasks import FRAGMENTS, DefaultConnection, Round
+
+# The only options of the driver's connection that its tasks are told. None of them is a secret.
+_PASSED_ON = {
+    "aws_endpoint_url",
+    "aws_endpoint_url_s3",
+    "aws_region",
+    "aws_server_side_encryption",
+    "aws_sse_kms_key_id",
+    "aws_virtual_hosted_style_request",
+    "keyberg_cache_size",
+}
+
+
+class ClusterOptions(TypedDict, total=False):
+    """How a write uses the cluster."""
+
+    tasks: int | None
+    task_memory: int | str | None
+    task_connection: Callable[[], Connection] | None
+
+
+class FrameMergeOptions(MergeOptions, ClusterOptions, total=False):
+    """The options of `merge`."""
+
+
+class FrameDedupOptions(DedupOptions, ClusterOptions, total=False):
+    """The options of `dedup`."""
+
+
+class FrameScd2Options(Scd2Options, ClusterOptions, total=False):
+    """The options of `scd2`."""
+
+
+class FrameHubOptions(HubOptions, ClusterOptions, total=False):
+    """The options of `hub`."""
+
+
+def merge(
+    connection: Connection, table: str, dataframe: DataFrame, **options: Unpack[FrameMergeOptions]
+) -> WriteReport:
+    """`Connection.merge` on the frame's cluster."""
+    return _write("merge", connection, table, dataframe, options)
+
+
+def dedup(
+    connection: Connection, table: str, dataframe: DataFrame, **options: Unpack[FrameDedupOptions]
+) -> WriteReport:
+    """`Connection.dedup` on the frame's cluster."""
+    return _write("dedup", connection, table, dataframe, options)
+
+
+def scd2(connection: Connection, table: str, dataframe: DataFrame, **options: Unpack[FrameScd2Options]) -> WriteReport:
+    """`Connection.scd2` on the frame's cluster."""
+    return _write("scd2", connection, table, dataframe, options)
+
+
+def hub(connection: Connection, table: str, dataframe: DataFrame, **options: Unpack[FrameHubOptions]) -> WriteReport:
+    """`Connection.hub` on the frame's cluster."""
+    return _write("hub", connection, table, dataframe, options)
+
+
+def _write(form: str, connection: Connection, table: str, frame: DataFrame, given: Mapping[str, Any]) -> WriteReport:
+    spark, options = frame.sparkSession, {name: value for name, value in given.items() if value is not None}
+    tasks = options.pop("tasks", min(spark.sparkContext.defaultParallelism, _native.MOST_TASKS))
+    default = DefaultConnection(
+        connection._location,
+        threads=int(spark.conf.get("spark.task.cpus", None) or 1),
+        memory_limit=options.pop("task_memory", "1GiB"),
+        options=tuple(pair for pair in connection._options.items() if pair[0].lower() in _PASSED_ON),
+    )
+    connect = options.pop("task_connection", default)
+    encoded = encode(options)
+
+    def run_round(ticket: bytes, stages: list[str], count: int) -> pa.Table:
+        first, *later = (getattr(Round(connect, form, encoded, ticket, tasks), stage) for stage in stages)
+        sent = (frame if later else spark.range(count, numPartitions=count)).mapInArrow(first, FRAGMENTS)
+        for stage in later:
+            sent = sent.repartition(count, "route").mapInArrow(stage, FRAGMENTS)
+        # Spark hands back the result of exactly one attempt at each task.
+        return pa.Table.from_pylist([row.asDict() for row in sent.collect()], to_arrow_schema(sent.schema))
+
+    report = connection._native.write_distributed(form, table, to_arrow_schema(frame.schema), encoded, tasks, run_round)
+    return cast(WriteReport, reports.parse(report))

@@ -1,0 +1,66 @@
+//! The forms of write, from their options.
+
+use std::sync::Arc;
+
+use keyberg::pipeline::Form;
+use keyberg::syntax::parse_duration;
+use keyberg::{Condition, Dedup, Equals, Error, Hub, Keep, Merge, Result, Scd2};
+
+use crate::options::Options;
+
+/// Where a write's rows are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Here,
+    Cluster,
+}
+
+fn delete_when(options: &mut Options) -> Result<Option<Arc<dyn Condition>>> {
+    Ok(options.text("delete_when", str::parse::<Equals>)?.map(|condition| Arc::new(condition) as _))
+}
+
+/// On a cluster the rows have no order to keep one by, and the tasks refuse every tie that matters.
+fn keep(options: &mut Options, place: Place) -> Result<Option<Keep>> {
+    if place == Place::Cluster { Ok(Some(Keep::Last)) } else { options.text("keep", str::parse) }
+}
+
+pub fn merge(options: &mut Options, place: Place) -> Result<Merge> {
+    Ok(Merge {
+        keep: keep(options, place)?,
+        delete_when: delete_when(options)?,
+        delete_missing: options.text("delete_missing", str::parse)?,
+        partial: options.flag("partial")?,
+    })
+}
+
+pub fn dedup(options: &mut Options, place: Place) -> Result<Dedup> {
+    Ok(Dedup {
+        lookback: options.text("lookback", parse_duration)?,
+        date_column: options.one("date_column")?,
+        keep: keep(options, place)?,
+    })
+}
+
+pub fn scd2(options: &mut Options) -> Result<Scd2> {
+    Ok(Scd2 {
+        valid_from: options.one("valid_from")?,
+        snapshot_at: options.one("snapshot_at")?,
+        delete_when: delete_when(options)?,
+        dimension: options.all()?,
+    })
+}
+
+pub fn hub(options: &mut Options) -> Result<Hub> {
+    Ok(Hub { profile: options.one("profile")?, hash_output: options.one("hash_output")?, loading: options.all()? })
+}
+
+/// The form with this name, for a cluster.
+pub fn distributed(name: &str, options: &mut Options) -> Result<Arc<dyn Form>> {
+    Ok(match name {
+        "merge" => Arc::new(merge(options, Place::Cluster)?),
+        "dedup" => Arc::new(dedup(options, Place::Cluster)?),
+        "scd2" => Arc::new(scd2(options)?),
+        "hub" => Arc::new(hub(options)?),
+        _ => return Err(Error::input(format!("{name} is no form of write"))),
+    })
+}

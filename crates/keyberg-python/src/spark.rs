@@ -1,0 +1,129 @@
+//! The two ends of a distributed write: the driver, which asks Python for Spark jobs, and their tasks.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use arrow::buffer::Buffer;
+use arrow::datatypes::Schema;
+use arrow::ffi_stream::ArrowArrayStreamReader;
+use arrow_pyarrow::PyArrowType;
+use keyberg::pipeline::Form;
+use keyberg::pipeline::distributed::{self, Cluster, Parcels, Tasks};
+use keyberg::skew::SaltPlan;
+use keyberg::{Error, ErrorKind, Job, Table, WriteOptions};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::commands::to_json;
+use crate::errors::Result;
+use crate::options::Options;
+use crate::rows::{self, Batches};
+use crate::{forms, shuffle, wait};
+
+fn read_options(form: &str, json: &str) -> keyberg::Result<(Arc<dyn Form>, WriteOptions)> {
+    Options::read(json, |options| Ok((forms::distributed(form, options)?, options.all()?)))
+}
+
+struct Round {
+    ticket: Vec<u8>,
+    tasks: Tasks,
+    reply: Sender<keyberg::Result<Vec<Buffer>>>,
+}
+
+/// Has the calling Python thread run each round, since Spark ties job groups and Ctrl-C to that thread.
+struct Caller(Sender<Round>);
+
+impl Cluster for Caller {
+    fn run(&self, ticket: Vec<u8>, tasks: Tasks) -> keyberg::Result<Vec<Buffer>> {
+        let (reply, answer) = channel();
+        _ = self.0.send(Round { ticket, tasks, reply });
+        answer.recv().unwrap_or_else(|_| Err(Error::new(ErrorKind::Cancelled, "the Spark job did not end")))
+    }
+}
+
+pub fn drive(
+    table: Table,
+    form: &str,
+    schema: Schema,
+    options: &str,
+    tasks: usize,
+    run_round: &Bound<'_, PyAny>,
+) -> Result<String> {
+    let (py, (form, options)) = (run_round.py(), read_options(form, options)?);
+    let write = move |control: &_, rounds| {
+        to_json(
+            &table
+                .write_distributed(schema.into(), options, form, Caller(rounds), tasks)
+                .controlled_by(control)
+                .wait()?,
+        )
+    };
+    wait::serving(py, write, |Round { ticket, tasks, reply }| {
+        let (stages, count) = match tasks {
+            Tasks::Slices(count) => (vec!["scatter", "decide"], count),
+            Tasks::SlicesThenWriters(count) => (vec!["scatter", "decide", "write"], count),
+            Tasks::Chores(count) => (vec!["chore"], count),
+        };
+        let fragments = rows::batches(&run_round.call1((PyBytes::new(py, &ticket), stages, count))?)?;
+        let fragments = fragments.into_iter().filter(|batch| batch.num_rows() > 0);
+        _ = reply.send(shuffle::parcels(fragments.map(Ok)).collect());
+        Ok(())
+    })
+}
+
+/// Does the tasks of one round. Each method gives the rows that the task sends on.
+#[pyclass(frozen, module = "keyberg._native")]
+pub struct Worker {
+    worker: distributed::Worker,
+    routes: Arc<[i32]>,
+}
+
+impl Worker {
+    pub fn new(
+        py: Python<'_>,
+        warehouse: &keyberg::Warehouse,
+        form: &str,
+        options: &str,
+        ticket: &[u8],
+        tasks: usize,
+    ) -> Result<Self> {
+        let worker = wait::job(py, warehouse.worker(Buffer::from(ticket), read_options(form, options)?.0))?;
+        Ok(Self { worker, routes: shuffle::routes(tasks)?.into() })
+    }
+
+    fn send(&self, py: Python<'_>, task: Job<Parcels>) -> Result<Batches> {
+        let routes = self.routes.clone();
+        Ok(Batches::new(
+            shuffle::schema(),
+            wait::job(py, task)?.map(move |parcel| shuffle::fragments(parcel?, &routes)),
+        ))
+    }
+}
+
+#[pymethods]
+impl Worker {
+    fn scatter(&self, py: Python<'_>, rows: &Bound<'_, PyAny>) -> Result<Batches> {
+        self.send(py, self.worker.scatter(rows::batches(rows)?))
+    }
+
+    fn decide(&self, py: Python<'_>, fragments: PyArrowType<ArrowArrayStreamReader>) -> Result<Batches> {
+        self.send(py, self.worker.decide(shuffle::parcels(fragments.0)))
+    }
+
+    fn write(&self, py: Python<'_>, fragments: PyArrowType<ArrowArrayStreamReader>) -> Result<Batches> {
+        self.send(py, self.worker.write(shuffle::parcels(fragments.0)))
+    }
+
+    fn chore(&self, py: Python<'_>, number: usize) -> Result<Batches> {
+        self.send(py, self.worker.chore(number))
+    }
+}
+
+/// A salt plan with all its fields, once the library has found it sound.
+#[pyfunction]
+pub fn check_salt_plan(json: &str) -> Result<String> {
+    let plan: SaltPlan =
+        serde_json::from_str(json).map_err(|cause| Error::input("this is no salt plan").because(cause))?;
+    plan.hot_columns()?;
+    Ok(to_json(&plan)?)
+}

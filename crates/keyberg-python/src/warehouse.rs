@@ -1,0 +1,113 @@
+//! What a `keyberg.Connection` holds.
+
+use std::collections::{BTreeMap, HashMap};
+
+use arrow::datatypes::Schema;
+use arrow_pyarrow::PyArrowType;
+use keyberg::{ScanOptions, Settings, Table};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::errors::Result;
+use crate::fork::Unforked;
+use crate::options::Options;
+use crate::rows::{self, Batches, Found, Source};
+use crate::writer::Writer;
+use crate::{commands, spark, wait};
+
+#[pyclass(frozen, module = "keyberg._native")]
+pub struct Warehouse {
+    warehouse: Unforked<keyberg::Warehouse>,
+    /// A handle remembers its table's latest metadata.
+    tables: Unforked<Mutex<HashMap<String, Table>>>,
+}
+
+impl Warehouse {
+    fn table(&self, name: &str) -> Result<Table> {
+        let fresh = self.warehouse.get()?.table(name).wait()?;
+        Ok(self.tables.get()?.lock().entry(name.into()).or_insert(fresh).clone())
+    }
+
+    fn found(py: Python<'_>, job: keyberg::Job<keyberg::Found>) -> Result<Found> {
+        Ok(Found(wait::job(py, job)?.rows))
+    }
+}
+
+#[pymethods]
+impl Warehouse {
+    #[new]
+    fn new(py: Python<'_>, location: String, options: &str) -> Result<Self> {
+        let mut settings: Settings = Options::read(options, |options| options.with_size("memory_limit")?.all())?;
+        // A pool of our own spares each parallel step a hand-over between threads. 0 is one thread for each core.
+        settings.threads.get_or_insert(0);
+        let warehouse = wait::job(py, keyberg::Warehouse::open_with(location, settings))?;
+        Ok(Self { warehouse: Unforked::new(warehouse), tables: Unforked::new(Mutex::default()) })
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        command: &str,
+        table: Option<&str>,
+        sources: Option<Vec<Source<'_>>>,
+        options: &str,
+    ) -> Result<String> {
+        let (warehouse, table) = (self.warehouse.get()?, table.map(|name| self.table(name)).transpose()?);
+        let input = sources.map(rows::input).transpose()?;
+        let call = Options::read(options, |options| match &table {
+            Some(table) => commands::on_table(table, command, input, options),
+            None => commands::on_warehouse(warehouse, command, input, options),
+        })?;
+        wait::blocking(py, call)
+    }
+
+    fn scan(&self, py: Python<'_>, table: &str, options: &str) -> Result<Batches> {
+        let options = Options::read(options, |options| {
+            Ok(ScanOptions {
+                snapshot: options.one("snapshot")?,
+                as_of: options.one("as_of")?,
+                valid_at: options.one("valid_at")?,
+                columns: options.one("columns")?,
+                filter: None,
+                limit: options.one("limit")?,
+            })
+        })?;
+        let rows = wait::job(py, self.table(table)?.scan(options))?;
+        Ok(Batches::new(rows.schema().clone(), rows.blocking()))
+    }
+
+    fn hash(&self, py: Python<'_>, sources: Vec<Source<'_>>, options: &str) -> Result<Batches> {
+        let options = Options::read(options, Options::all)?;
+        let rows = wait::job(py, self.warehouse.get()?.hash(rows::input(sources)?, options))?;
+        Ok(Batches::new(rows.schema().clone(), rows.blocking()))
+    }
+
+    fn writer(&self, py: Python<'_>, form: &str, table: &str, options: &str) -> Result<Writer> {
+        Writer::open(py, &self.table(table)?, form, options)
+    }
+
+    fn get(&self, py: Python<'_>, table: &str, key: BTreeMap<String, Option<String>>) -> Result<Found> {
+        Self::found(py, self.table(table)?.get(key.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
+    }
+
+    fn get_many(&self, py: Python<'_>, table: &str, keys: &Bound<'_, PyAny>) -> Result<Found> {
+        let keys = rows::batches(keys)?;
+        Self::found(py, self.table(table)?.get_many(arrow::compute::concat_batches(keys[0].schema_ref(), &keys)?))
+    }
+
+    fn write_distributed(
+        &self,
+        form: &str,
+        table: &str,
+        schema: PyArrowType<Schema>,
+        options: &str,
+        tasks: usize,
+        run_round: &Bound<'_, PyAny>,
+    ) -> Result<String> {
+        spark::drive(self.table(table)?, form, schema.0, options, tasks, run_round)
+    }
+
+    fn worker(&self, py: Python<'_>, form: &str, options: &str, ticket: &[u8], tasks: usize) -> Result<spark::Worker> {
+        spark::Worker::new(py, self.warehouse.get()?, form, options, ticket, tasks)
+    }
+}

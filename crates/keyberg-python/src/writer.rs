@@ -1,0 +1,78 @@
+//! The long-lived writer.
+
+use std::sync::Arc;
+
+use keyberg::stream::{self, Commit, WriterOptions};
+use keyberg::syntax::{parse_duration, parse_size};
+use keyberg::{Error, Table};
+use pyo3::prelude::*;
+
+use crate::commands::to_json;
+use crate::errors::Result;
+use crate::fork::{self, Unforked};
+use crate::forms::{self, Place};
+use crate::options::Options;
+use crate::{rows, wait};
+
+#[pyclass(frozen, module = "keyberg._native")]
+pub struct Writer(Unforked<stream::Writer>);
+
+impl Writer {
+    pub fn open(py: Python<'_>, table: &Table, form: &str, options: &str) -> Result<Self> {
+        let opening = Options::read(options, |options| {
+            let mut settings = WriterOptions::default();
+            settings.commit_interval =
+                options.text("commit_interval", parse_duration)?.unwrap_or(settings.commit_interval);
+            settings.commit_bytes = options.text("commit_bytes", parse_size)?;
+            (settings.name, settings.write) = (options.one("name")?, options.all()?);
+            match form {
+                "merge" => Ok(table.writer(forms::merge(options, Place::Here)?, settings)),
+                "dedup" => Ok(table.writer(forms::dedup(options, Place::Here)?, settings)),
+                _ => Err(Error::input(format!("a writer's form is merge or dedup, not {form}"))),
+            }
+        })?;
+        Ok(Self(Unforked::new(wait::job(py, opening)?)))
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[getter]
+    fn resumed_after(&self) -> Result<Option<u64>> {
+        Ok(self.0.get()?.resumed_after())
+    }
+
+    fn push(&self, py: Python<'_>, rows: &Bound<'_, PyAny>, number: Option<u64>) -> Result<Ack> {
+        let (writer, batches) = (self.0.get()?, rows::batches(rows)?);
+        let push = match number {
+            Some(number) => writer.push_numbered(number, batches),
+            None => writer.push(batches),
+        };
+        Ok(Ack { pending: wait::future(py, push)?, commit: None })
+    }
+
+    fn flush(&self, py: Python<'_>) -> Result<()> {
+        let writer = self.0.get()?;
+        py.detach(|| writer.flush());
+        Ok(())
+    }
+
+    fn close(&self, py: Python<'_>) -> Result<String> {
+        Ok(to_json(&wait::future(py, self.0.get()?.close().into_future())?)?)
+    }
+}
+
+#[pyclass(module = "keyberg._native")]
+pub struct Ack {
+    pending: stream::Ack,
+    commit: Option<Arc<Commit>>,
+}
+
+#[pymethods]
+impl Ack {
+    fn wait(&mut self, py: Python<'_>) -> Result<String> {
+        fork::check()?;
+        let commit = self.commit.take().map_or_else(|| wait::future(py, &mut self.pending), Ok)?;
+        Ok(to_json(self.commit.insert(commit))?)
+    }
+}
