@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib
 import json
+import os
 import pkgutil
 import sys
 import tempfile
@@ -12,8 +13,10 @@ from pathlib import Path
 
 import workloads
 from engines import ENGINES
+from engines.spark import CLUSTER
 from measure import Job, measure
 from report import markdown
+from spark_cluster import standalone
 from store import running_minio
 from workload import Workload
 
@@ -31,6 +34,7 @@ def parse() -> tuple[argparse.Namespace, Workload]:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--limit", type=float, default=300, help="seconds allowed for all repeats of one step")
     parser.add_argument("--minio", action="store_true", help="keep the tables on a loopback MinIO")
+    parser.add_argument("--cluster", action="store_true", help="run Spark as a master and two workers on loopback")
     parser.add_argument("--latency-ms", type=float, default=0, help="added to each request to MinIO")
     parser.add_argument("--save", type=Path, help="a file to append the JSON lines to")
     options = parser.parse_args()
@@ -57,6 +61,7 @@ def title(options: argparse.Namespace) -> str:
     """What tells this run from others in a saved file."""
     latency = f" with {options.latency_ms:g} ms a request" if options.latency_ms else ""
     place = f", on MinIO{latency}" if options.minio else ""
+    place += ", on a Spark cluster" if options.cluster else ""
     return f"{' '.join([options.workload, *options.set])}, {options.rows:,} rows{place}"
 
 
@@ -66,7 +71,11 @@ def main() -> int:
     data = workload.generate(Path(tempfile.gettempdir()), options.rows, options.seed)
     steps = [step for step in workload.steps if step.name in options.steps]
     expected, results = functools.cache(lambda: workload.expected(data, steps)), []
-    with running_minio(options.latency_ms) if options.minio else contextlib.nullcontext() as store:
+    with contextlib.ExitStack() as running:
+        store = running.enter_context(running_minio(options.latency_ms)) if options.minio else None
+        if options.cluster:
+            folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
+            os.environ[CLUSTER] = json.dumps(running.enter_context(standalone(folder, {})))
         for name in options.engines:
             result = {"run": title(options), "engine": name} | measure(
                 name, Job(workload, steps, data, store), options.limit

@@ -3,11 +3,14 @@
 from engines.base import Engine
 from engines.duckdb_forms import DuckIceberg, DuckLake
 from engines.keyberg import Keyberg
+from engines.keyberg_python import KeybergPython, KeybergSpark
 from engines.libraries import DeltaRs, Lance, PyIceberg
 from engines.spark import Spark
 
 ENGINES: dict[str, type[Engine]] = {
     "keyberg": Keyberg,
+    "keyberg-python": KeybergPython,
+    "keyberg-spark": KeybergSpark,
     "duckdb-iceberg": DuckIceberg,
     "ducklake": DuckLake,
     "delta-rs": DeltaRs,

@@ -16,7 +16,7 @@ TRAFFIC = ("requests", "bytes_read", "bytes_written")
 class Keyberg(Engine):
     """The form `cold` starts each job with an empty cache, which matters on S3."""
 
-    forms = ("", "plain", "cold")
+    forms: tuple[str, ...] = ("", "plain", "cold")
     extensions = ("avro", "httpfs", "iceberg")
     reaches_s3 = True
     # Known until the next job, so that a scan's time is DuckDB's alone.
@@ -63,5 +63,5 @@ class Keyberg(Engine):
             self.metadata_location = json.loads(self.run("info", TABLE, "--json"))["metadata_location"]
         return totals_of(self.duck, f"iceberg_scan('{self.metadata_location}')")
 
-    def peak_kb(self) -> int:
+    def peak_kb(self) -> int | None:
         return max(map(int, (self.home / "peak-kb").read_text().split()))

@@ -1,38 +1,52 @@
 """Spark's MERGE with Iceberg's Java library: merge-on-read, with a bloom filter on hash_id."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from duck import AMOUNT, Totals
 from engines.base import TABLE, Peer
 from workload import ORDER, Step
 
+# Holds, as JSON, the settings of a session on the run's cluster.
+CLUSTER = "KEYBERG_BENCH_CLUSTER"
+
+
+def session(home: Path, more: dict[str, str]) -> Any:
+    """Spark on the run's cluster, or else in one JVM on all cores."""
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "8g",
+        "spark.executor.memory": "4g",
+        "spark.log.level": "ERROR",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "8",
+        "spark.sql.warehouse.dir": str(home / "spark"),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return SparkSession.builder.config(map=settings | json.loads(os.environ.get(CLUSTER, "{}")) | more).getOrCreate()
+
 
 class Spark(Peer):
-    """Local Spark on all cores. The JVM's start is not timed."""
+    """The JVM's start is not timed."""
 
     def prepare(self) -> None:
         import snowpark_connect_deps_iceberg as jars
-        from pyspark.sql import SparkSession
 
-        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
         settings = {
             "spark.jars": str(next(Path(jars.__file__).parent.glob("jars/iceberg-spark-runtime-3.5_2.12-*"))),
-            "spark.master": "local[*]",
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.memory": "8g",
-            "spark.log.level": "ERROR",
             "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
             "spark.sql.catalog.lake.type": "hadoop",
             "spark.sql.catalog.lake.warehouse": self.location,
             "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-            "spark.sql.session.timeZone": "UTC",
-            "spark.sql.shuffle.partitions": "8",
-            "spark.sql.warehouse.dir": str(self.home / "spark"),
-            "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
         }
-        self.spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+        self.spark = session(self.home, settings)
 
     def source(self, path: Path, newest_only: bool = True) -> str:
         key, rows = ", ".join(self.workload.key), f"parquet.`{path}`"
