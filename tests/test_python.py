@@ -211,7 +211,11 @@ def test_calls_release_the_gil(lake):
         assert list(threads.map(merge, "ab")) == [3, 3]
 
 
-def test_ctrl_c_stops_an_endless_merge(lake):
+def test_ctrl_c_stops_an_endless_merge(lake, request):
+    # A shell starts background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def batches():
         os.kill(os.getpid(), signal.SIGINT)
         while True:
