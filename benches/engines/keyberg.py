@@ -63,5 +63,5 @@ class Keyberg(Engine):
             self.metadata_location = json.loads(self.run("info", TABLE, "--json"))["metadata_location"]
         return totals_of(self.duck, f"iceberg_scan('{self.metadata_location}')")
 
-    def peak_kb(self) -> int | None:
+    def peak_kb(self) -> int:
         return max(map(int, (self.home / "peak-kb").read_text().split()))

@@ -39,8 +39,8 @@ class KeybergPython(Keyberg):
         report = self.send("dedup" if step.insert_only else "merge", batch, **options)
         self.traffic = {name: report[name] for name in TRAFFIC}
 
-    def peak_kb(self) -> int | None:
-        return Engine.peak_kb(self)
+    def peak_kb(self) -> int:
+        return Engine.peak_kb(self) or 0
 
 
 class KeybergSpark(KeybergPython):
@@ -56,5 +56,5 @@ class KeybergSpark(KeybergPython):
     def send(self, form: str, path: Path, **options: object) -> Any:
         return getattr(self.adapter, form)(self.connect(), TABLE, self.spark.read.parquet(str(path)), **options)
 
-    def peak_kb(self) -> None:
+    def peak_kb(self) -> None:  # type: ignore[override]
         """The work is done in other processes."""
