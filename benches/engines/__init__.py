@@ -4,6 +4,7 @@ from engines.base import Engine
 from engines.duckdb_forms import DuckIceberg, DuckLake
 from engines.keyberg import Keyberg
 from engines.keyberg_python import KeybergPython, KeybergSpark
+from engines.keyberg_sql import KeybergSql
 from engines.libraries import DeltaRs, Lance, PyIceberg
 from engines.spark import Spark
 
@@ -11,6 +12,7 @@ ENGINES: dict[str, type[Engine]] = {
     "keyberg": Keyberg,
     "keyberg-python": KeybergPython,
     "keyberg-spark": KeybergSpark,
+    "keyberg-sql": KeybergSql,
     "duckdb-iceberg": DuckIceberg,
     "ducklake": DuckLake,
     "delta-rs": DeltaRs,

@@ -14,9 +14,13 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
 }
 
 impl Failure {
+    pub fn is_closed_pipe(&self) -> bool {
+        self.0.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    }
+
     /// Prints the message, unless the reader of our output has simply left.
     pub fn report(self) -> ExitCode {
-        if self.0.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        if self.is_closed_pipe() {
             return ExitCode::SUCCESS;
         }
         _ = writeln!(std::io::stderr(), "error: {}", self.0);

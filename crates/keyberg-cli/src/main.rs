@@ -1,6 +1,7 @@
 //! The `keyberg` command: it parses, calls the library, and prints.
 
 mod commands;
+mod condition;
 mod failure;
 mod flags;
 mod health;

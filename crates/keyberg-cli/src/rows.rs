@@ -39,6 +39,11 @@ pub struct RowOutput {
 }
 
 impl RowOutput {
+    #[cfg(feature = "sql")]
+    pub fn is_file(&self) -> bool {
+        self.output.is_some()
+    }
+
     pub fn write(
         &self,
         session: &Session,

@@ -50,9 +50,9 @@ impl Session {
     }
 
     /// Runs a job, with a progress bar on a terminal.
-    pub fn run<T: Send + 'static>(&self, job: Job<T>) -> Result<T> {
+    pub fn run<T: Send + 'static>(&self, job: Job<T>) -> keyberg::Result<T> {
         let bar = Bar::new();
-        Ok(job.controlled_by(&bar.control()).wait()?)
+        job.controlled_by(&bar.control()).wait()
     }
 
     /// Prints a result as JSON, or as `for_people` words it.

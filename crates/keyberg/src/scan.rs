@@ -47,6 +47,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The batches that another of keyberg's crates sends.
+    #[doc(hidden)]
+    pub fn from_channel(schema: SchemaRef, batches: mpsc::Receiver<Result<RecordBatch>>) -> Self {
+        Self { schema, batches }
+    }
+
     /// The batches that `source` hands to its argument, which says whether anybody is still listening.
     pub(crate) fn feed(
         schema: SchemaRef,

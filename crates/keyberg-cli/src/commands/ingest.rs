@@ -1,13 +1,13 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use keyberg::stream::{Commit, WriterOptions};
 use keyberg::syntax::{parse_duration, parse_size};
-use keyberg::{Control, Dedup, Equals, Merge};
+use keyberg::{Control, Dedup, Merge};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::condition;
 use crate::failure::Result;
 use crate::flags::WriteFlags;
 use crate::output::{describe_write, print, warn};
@@ -32,9 +32,9 @@ pub struct Ingest {
     /// Commit sooner once this much input waits [default: up to 128MiB, by the memory limit]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     commit_size: Option<u64>,
-    /// Rows that match are deletes, such as op=D
-    #[arg(long, value_name = "CONDITION", conflicts_with = "dedup")]
-    delete_when: Option<Equals>,
+    /// Rows that match are deletes, such as op=D or an SQL condition
+    #[arg(long, value_name = "CONDITION", value_parser = condition::marker_or_sql, conflicts_with = "dedup")]
+    delete_when: Option<condition::Parsed>,
     /// Columns that the input lacks keep their stored values
     #[arg(long, conflicts_with = "dedup")]
     partial: bool,
@@ -62,8 +62,12 @@ impl Ingest {
             let Self { lookback, date_column, .. } = self;
             table.ingest(input, Dedup { lookback, date_column, ..Dedup::default() }, options, report)
         } else {
-            let delete_when = self.delete_when.map(|condition| Arc::new(condition) as _);
-            table.ingest(input, Merge { delete_when, partial: self.partial, ..Merge::default() }, options, report)
+            table.ingest(
+                input,
+                Merge { delete_when: self.delete_when, partial: self.partial, ..Merge::default() },
+                options,
+                report,
+            )
         };
         if job.controlled_by(&until_signalled()?).wait()?.commits == 0 && !as_json {
             print(&format!("{}: no new rows", table.name()))?;

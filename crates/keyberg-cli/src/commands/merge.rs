@@ -1,8 +1,7 @@
-use std::sync::Arc;
-
 use clap::Args;
-use keyberg::{Equals, Keep, Missing};
+use keyberg::{Keep, Missing};
 
+use crate::condition;
 use crate::failure::Result;
 use crate::flags::FileWrite;
 use crate::session::Session;
@@ -16,9 +15,9 @@ pub struct Merge {
     /// Without order columns, which of a key's conflicting rows counts: first or last
     #[arg(long, value_name = "WHICH")]
     keep: Option<Keep>,
-    /// Rows that match are deletes, such as op=D
-    #[arg(long, value_name = "CONDITION")]
-    delete_when: Option<Equals>,
+    /// Rows that match are deletes, such as op=D or the SQL 'deleted_at IS NOT NULL'
+    #[arg(long, value_name = "CONDITION", value_parser = condition::marker_or_sql)]
+    delete_when: Option<condition::Parsed>,
     /// The batch is a full snapshot: delete what it lacks from the table, or with =partitions from its partitions
     #[arg(long, value_name = "WITHIN", num_args = 0..=1, require_equals = true, default_missing_value = "table")]
     delete_missing: Option<Missing>,
@@ -32,7 +31,6 @@ pub struct Merge {
 impl Merge {
     pub fn run(self, session: &Session) -> Result {
         let Self { keep, delete_when, delete_missing, partial, write } = self;
-        let delete_when = delete_when.map(|condition| Arc::new(condition) as _);
         write.run(session, keyberg::Merge { keep, delete_when, delete_missing, partial })
     }
 }

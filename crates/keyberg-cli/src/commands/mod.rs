@@ -24,6 +24,8 @@ mod rollback;
 mod scan;
 mod scd2;
 mod skew;
+#[cfg(feature = "sql")]
+mod sql;
 mod tables;
 mod tag;
 mod vacuum;
@@ -44,6 +46,8 @@ pub enum Command {
     Vault(vault::Vault),
     Get(get::Get),
     Scan(scan::Scan),
+    #[cfg(feature = "sql")]
+    Sql(sql::Sql),
     Tables(tables::Tables),
     Create(create::Create),
     Alter(alter::Alter),
@@ -79,6 +83,8 @@ impl Command {
             Self::Vault(command) => command.run(session),
             Self::Get(command) => command.run(session),
             Self::Scan(command) => command.run(session),
+            #[cfg(feature = "sql")]
+            Self::Sql(command) => command.run(session),
             Self::Tables(command) => command.run(session),
             Self::Create(command) => command.run(session),
             Self::Alter(command) => command.run(session),

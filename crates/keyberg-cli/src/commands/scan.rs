@@ -1,6 +1,7 @@
 use clap::Args;
 use keyberg::ScanOptions;
 
+use crate::condition;
 use crate::failure::Result;
 use crate::flags::list;
 use crate::rows::RowOutput;
@@ -23,6 +24,9 @@ pub struct Scan {
     /// [default: all]
     #[arg(long, value_name = "A,B")]
     columns: Vec<String>,
+    /// Only the rows that meet this SQL condition
+    #[arg(long = "where", value_name = "CONDITION", value_parser = condition::sql)]
+    filter: Option<condition::Parsed>,
     /// Stop after this many rows
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -32,10 +36,10 @@ pub struct Scan {
 
 impl Scan {
     pub fn run(self, session: &Session) -> Result {
-        let Self { table, snapshot, as_of, valid_at, columns, limit, output } = self;
+        let Self { table, snapshot, as_of, valid_at, columns, filter, limit, output } = self;
         let rows = session
             .table(&table)?
-            .scan(ScanOptions { snapshot, as_of, valid_at, columns: list(&columns), filter: None, limit })
+            .scan(ScanOptions { snapshot, as_of, valid_at, columns: list(&columns), filter, limit })
             .wait()?;
         output.write(session, &rows.schema().clone(), rows.blocking())
     }

@@ -1,8 +1,7 @@
-use std::sync::Arc;
-
 use clap::{ArgGroup, Args};
-use keyberg::{Dimension, Equals};
+use keyberg::Dimension;
 
+use crate::condition;
 use crate::failure::Result;
 use crate::flags::{FileWrite, list};
 use crate::session::Session;
@@ -20,9 +19,9 @@ pub struct Scd2 {
     /// The batch is the whole population at this time: entities that it lacks are closed
     #[arg(long, value_name = "TIME", group = "time")]
     snapshot_at: Option<String>,
-    /// Rows that match close their entity, such as op=D
-    #[arg(long, value_name = "CONDITION")]
-    delete_when: Option<Equals>,
+    /// Rows that match close their entity, such as op=D or an SQL condition
+    #[arg(long, value_name = "CONDITION", value_parser = condition::marker_or_sql)]
+    delete_when: Option<condition::Parsed>,
     #[command(flatten)]
     write: FileWrite,
     #[command(flatten)]
@@ -67,7 +66,6 @@ impl Scd2 {
             observed_column: flags.observed_column,
             row_hash_column: flags.row_hash_column,
         };
-        let delete_when = delete_when.map(|condition| Arc::new(condition) as _);
         write.run(session, keyberg::Scd2 { valid_from, snapshot_at, delete_when, dimension })
     }
 }

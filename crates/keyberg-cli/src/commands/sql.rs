@@ -1,0 +1,82 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use keyberg::Error;
+use keyberg_sql::{Outcome, Statement};
+
+use crate::failure::Result;
+use crate::output::{describe_write, warn};
+use crate::rows::RowOutput;
+use crate::session::Session;
+
+/// Run Spark SQL on tables and files: SELECT, MERGE INTO, INSERT, UPDATE, DELETE and DDL
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    keyberg sql \"SELECT store, sum(amount) FROM sales.orders GROUP BY store\"\n  \
+    keyberg sql \"MERGE INTO sales.orders t USING 'batch.parquet' s ON t.id = s.id\n               \
+    WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *\"\n  \
+    keyberg sql --file nightly.sql")]
+pub struct Sql {
+    /// One statement, or several with ; between them [default: standard input]
+    #[arg(allow_hyphen_values = true)]
+    statement: Option<String>,
+    /// Read the statements from this file
+    #[arg(long, short, value_name = "FILE", conflicts_with = "statement")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    output: RowOutput,
+}
+
+impl Sql {
+    pub fn run(self, session: &Session) -> Result {
+        let statements = Statement::parse_all(self.script()?.trim_start_matches('\u{feff}'))?;
+        let (count, queries) = (statements.len(), statements.iter().filter(|one| one.gives_rows()).count());
+        if count == 0 {
+            return Err(Error::input("there is no SQL statement to run").into());
+        } else if queries > 1 && self.output.is_file() {
+            return Err(
+                Error::input(format!("--output holds the rows of one query, and the script has {queries}")).into()
+            );
+        }
+        let sql = keyberg_sql::Session::new(&session.warehouse()?)?;
+        for (number, statement) in (1..).zip(statements) {
+            let numbered = |error: Error| match count {
+                1 => error,
+                _ => error.context(format!("statement {number} of {count}")),
+            };
+            let outcome = session.run(sql.run(statement)).map_err(numbered)?;
+            match self.show(session, outcome, numbered) {
+                // The writes of a script must not depend on whether its output is read to the end.
+                Err(failure) if failure.is_closed_pipe() => {}
+                shown => shown?,
+            }
+        }
+        Ok(())
+    }
+
+    fn script(&self) -> keyberg::Result<String> {
+        match (self.statement.as_ref().filter(|text| *text != "-"), &self.file) {
+            (Some(text), _) => Ok(text.clone()),
+            (_, Some(path)) => std::fs::read_to_string(path).map_err(|cause| Error::io("read", path.display(), cause)),
+            _ => std::io::read_to_string(std::io::stdin()).map_err(|cause| Error::io("read", "standard input", cause)),
+        }
+    }
+
+    fn show(&self, session: &Session, outcome: Outcome, numbered: impl Fn(Error) -> Error) -> Result {
+        match outcome {
+            Outcome::Rows(rows) => self.output.write(
+                session,
+                &rows.schema().clone(),
+                rows.blocking().map(|batch| batch.map_err(&numbered)),
+            ),
+            Outcome::Written(report) => {
+                warn(&report.warnings);
+                session.show(report.as_ref(), describe_write)
+            }
+            Outcome::Changed(done) => session
+                .show(&done, |done| format!("{}: {}", done.table, if done.changed { "done" } else { "no change" })),
+            Outcome::Dropped(done) => session.show(&done, |done| format!("{}: dropped", done.table)),
+            Outcome::Done => Ok(()),
+        }
+    }
+}

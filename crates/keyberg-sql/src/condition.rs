@@ -1,0 +1,89 @@
+//! SQL conditions for `scan --where` and `--delete-when`.
+
+use std::ops::ControlFlow;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, visit_expressions};
+use keyberg::{Condition, Equals, Error, Result};
+use parking_lot::Mutex;
+
+use crate::error::Ours;
+use crate::formula::{Formula, bind_condition, true_rows};
+use crate::plan::Spellings;
+use crate::{parse, spark};
+
+/// A condition such as `op IN ('D', 'X') OR deleted_at IS NOT NULL`. A row for which it is NULL does not pass.
+pub struct SqlCondition {
+    expr: Expr,
+    columns: Vec<String>,
+    state: SessionState,
+    /// For the columns that it last saw.
+    compiled: Mutex<Option<(SchemaRef, Formula)>>,
+}
+
+impl SqlCondition {
+    /// `op=D` as [`Equals`], and anything else as SQL.
+    pub fn or_equals(text: &str) -> Result<Arc<dyn Condition>> {
+        // `a=1 or b is null` also reads as one column and one value.
+        let is_compound = |expr: Expr| !matches!(expr, Expr::BinaryOp { op: BinaryOperator::Eq, .. });
+        match text.parse::<Equals>() {
+            Ok(equals) if !parse::expression(text).is_ok_and(is_compound) => Ok(Arc::new(equals)),
+            _ => Ok(Arc::new(text.parse::<Self>()?)),
+        }
+    }
+
+    fn compile(&self, given: &Schema) -> Result<Formula> {
+        let (mut spellings, mut expr) = (Spellings::default(), self.expr.clone());
+        let named = given.fields().iter().zip(&self.columns).map(|(field, name)| Field::clone(field).with_name(name));
+        let schema = spellings.learn(&Schema::new(named.collect::<Vec<_>>()));
+        spellings.rewrite(&mut expr)?;
+        let schema = DFSchema::try_from(schema).ours()?;
+        Formula::new(&self.state, &bind_condition(&self.state, expr, &schema)?, &schema)
+    }
+}
+
+impl FromStr for SqlCondition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (expr, mut columns) = (parse::expression(text)?, Vec::<String>::new());
+        _ = visit_expressions(&expr, |part| {
+            let column = match part {
+                Expr::Identifier(name) => Some(name),
+                Expr::CompoundIdentifier(names) => names.first(),
+                _ => None,
+            };
+            let column = column.filter(|name| !columns.iter().any(|known| known.eq_ignore_ascii_case(&name.value)));
+            columns.extend(column.map(|name| name.value.clone()));
+            ControlFlow::<()>::Continue(())
+        });
+        let mut state = spark::state(spark::config()).build();
+        state.mark_start_execution();
+        Ok(Self { expr, columns, state, compiled: Mutex::default() })
+    }
+}
+
+impl std::fmt::Debug for SqlCondition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "SqlCondition({})", self.expr)
+    }
+}
+
+impl Condition for SqlCondition {
+    fn columns(&self) -> Vec<String> {
+        self.columns.clone()
+    }
+
+    fn evaluate(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let known = self.compiled.lock().clone().filter(|(schema, _)| schema == rows.schema_ref());
+        let formula = known.map_or_else(|| self.compile(rows.schema_ref()), |(_, formula)| Ok(formula))?;
+        *self.compiled.lock() = Some((rows.schema(), formula.clone()));
+        Ok(true_rows(&formula.values(rows.num_rows(), |at| rows.column(at).clone())?))
+    }
+}

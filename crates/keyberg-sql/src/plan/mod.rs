@@ -1,0 +1,93 @@
+//! Turns the queries of one statement into DataFusion's plans.
+
+mod relations;
+mod spellings;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Query, VisitMut};
+use keyberg::pipeline::OpenSource;
+use keyberg::{Result, Rows, TableName};
+use keyberg_table::View;
+use parking_lot::Mutex;
+pub(crate) use relations::relation;
+pub(crate) use spellings::Spellings;
+
+use crate::Session;
+use crate::error::Ours;
+use crate::spark::floats;
+
+/// The files that a statement has opened. A pipe cannot be opened again when a write starts over.
+pub(crate) type OpenFiles = Arc<Mutex<HashMap<String, Vec<OpenSource>>>>;
+
+pub(crate) struct Planner<'a> {
+    pub session: &'a Session,
+    /// Has the statement's time, and the relations that it reads.
+    pub state: SessionState,
+    pub spellings: Spellings,
+    files: OpenFiles,
+    /// The snapshot of each table that the statement reads.
+    pub views: Vec<(TableName, Arc<View>)>,
+    relations: Arc<MemorySchemaProvider>,
+    /// The names that WITH has defined at this place in the query.
+    common_tables: Vec<String>,
+    /// The WITH clauses of the queries around this place.
+    withs: Vec<Option<ast::With>>,
+    /// The temporary views that are being expanded.
+    expanding: Vec<String>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(session: &'a Session) -> Result<Self> {
+        let (mut state, relations) = (session.engine.state.clone(), Arc::new(MemorySchemaProvider::new()));
+        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        let names = &state.config_options().catalog;
+        catalog.register_schema(&names.default_schema, relations.clone()).ours()?;
+        catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
+        state.register_catalog_list(Arc::new(catalogs));
+        state.mark_start_execution();
+        let (spellings, files, views, common_tables, withs, expanding) = Default::default();
+        Ok(Self { session, state, spellings, files, views, relations, common_tables, withs, expanding })
+    }
+
+    /// A planner for the query of this view, which must not read itself.
+    pub fn inside_view(self, name: &str) -> Self {
+        Self { expanding: vec![name.into()], ..self }
+    }
+
+    /// A planner that shares the files which earlier attempts opened.
+    pub fn reopening(self, files: &OpenFiles) -> Self {
+        Self { files: files.clone(), ..self }
+    }
+
+    /// The plan of a query, with its columns' names in lower case.
+    pub fn query(&mut self, mut query: Query) -> Result<LogicalPlan> {
+        self.resolve(&mut query)?;
+        self.spellings.rewrite(&mut query)?;
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(query))));
+        let plan = futures::executor::block_on(self.state.statement_to_plan(statement)).and_then(floats::in_plan);
+        // Until its casts are explicit, a plan's types may not be those of its rows.
+        self.state.analyzer().execute_and_check(plan.ours()?, self.state.config_options(), |_, _| {}).ours()
+    }
+
+    /// The plan of a query, with its columns spelled as the tables and the query spell them.
+    pub fn result(&mut self, query: Query) -> Result<LogicalPlan> {
+        self.query(query).and_then(|plan| self.spellings.restore(plan))
+    }
+
+    pub fn explain(&self, plan: LogicalPlan, analyze: bool) -> Result<Rows> {
+        let plan = LogicalPlanBuilder::from(plan).explain(false, analyze).and_then(LogicalPlanBuilder::build).ours()?;
+        self.session.engine.run(&self.state, &plan)
+    }
+
+    fn resolve(&mut self, query: &mut Query) -> Result<()> {
+        query.visit(self).break_value().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,122 @@
+//! Runs statements against a warehouse.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::dataframe::DataFrame;
+use datafusion::sql::sqlparser::ast::{ObjectName, Query};
+use keyberg::{Control, Dropped, Error, Job, Report, Result, Rows, Table, TableChange, Warehouse};
+use parking_lot::Mutex;
+
+use crate::engine::Engine;
+use crate::parse::{Kind, Statement, name_parts};
+use crate::plan::Planner;
+use crate::{ddl, write};
+
+/// What a statement gives.
+pub enum Outcome {
+    /// The rows of a query, which runs while they are read.
+    Rows(Rows),
+    /// What an INSERT, UPDATE, DELETE or MERGE did.
+    Written(Box<Report>),
+    /// The table that was created or altered.
+    Changed(TableChange),
+    /// The table that was dropped.
+    Dropped(Dropped),
+    /// Nothing to show, as after `USE`.
+    Done,
+}
+
+/// What statements leave for those after them.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub namespace: String,
+    /// Temporary views, by their names in lower case.
+    pub views: HashMap<String, Query>,
+}
+
+/// A warehouse with a current namespace and temporary views. Clones share them.
+#[derive(Clone)]
+pub struct Session {
+    pub(crate) warehouse: Warehouse,
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) scope: Arc<Mutex<Scope>>,
+}
+
+impl Session {
+    /// A session in the namespace `default`, within the warehouse's limits on threads and memory.
+    pub fn new(warehouse: &Warehouse) -> Result<Self> {
+        let scope = Arc::new(Mutex::new(Scope { namespace: "default".into(), views: HashMap::new() }));
+        Ok(Self { warehouse: warehouse.clone(), engine: Arc::new(Engine::new(warehouse)?), scope })
+    }
+
+    /// Runs a statement or a script, up to its first failure, and gives the outcome of the last statement.
+    pub fn sql(&self, script: impl Into<String>) -> Job<Outcome> {
+        let (session, script) = (self.clone(), script.into());
+        self.warehouse.job(move |_, control| {
+            Statement::parse_all(&script)?.into_iter().try_fold(Outcome::Done, |earlier, statement| {
+                if let Outcome::Rows(rows) = earlier {
+                    rows.blocking().try_for_each(|batch| batch.map(drop))?;
+                }
+                session.execute(statement.0, control)
+            })
+        })
+    }
+
+    /// Runs one statement. A write is one snapshot.
+    pub fn run(&self, statement: Statement) -> Job<Outcome> {
+        let session = self.clone();
+        self.warehouse.job(move |_, control| session.execute(statement.0, control))
+    }
+
+    /// A query as a DataFusion frame, on the snapshots that are current now.
+    pub fn frame(&self, query: impl Into<String>) -> Job<DataFrame> {
+        let (session, query) = (self.clone(), query.into());
+        self.warehouse.job(move |_, _| match <[_; 1]>::try_from(Statement::parse_all(&query)?) {
+            Ok([Statement(Kind::Query(query))]) => {
+                let mut planner = Planner::new(&session)?;
+                let plan = planner.result(*query)?;
+                Ok(DataFrame::new(planner.state, plan))
+            }
+            _ => Err(Error::input("a frame is made from one query; `sql` runs other statements")),
+        })
+    }
+
+    fn execute(&self, statement: Kind, control: &Control) -> Result<Outcome> {
+        Ok(match statement {
+            Kind::Query(query) => {
+                let mut planner = Planner::new(self)?;
+                let plan = planner.result(*query)?;
+                Outcome::Rows(self.engine.run(&planner.state, &plan)?)
+            }
+            Kind::Explain { query, analyze } => {
+                let mut planner = Planner::new(self)?;
+                let plan = planner.query(*query)?;
+                Outcome::Rows(planner.explain(plan, analyze)?)
+            }
+            Kind::ExplainWrite(statement) => Outcome::Rows(write::explain(self, &statement)?),
+            Kind::Write(statement) => Outcome::Written(Box::new(write::run(self, *statement, control)?)),
+            Kind::Definition(statement) => ddl::run(self, *statement, control)?,
+        })
+    }
+
+    /// The table that a name means, which need not exist. Letter case counts only between tables that differ in it.
+    pub(crate) fn table(&self, name: &ObjectName) -> Result<Table> {
+        let names = match name_parts(name).as_slice() {
+            [table] => vec![format!("{}.{table}", self.scope.lock().namespace)],
+            // The first of three parts is Spark's catalog, unless a namespace is nested so.
+            parts @ [_, _, _, ..] => vec![parts[1..].join("."), parts.join(".")],
+            parts => vec![parts.join(".")],
+        };
+        for name in names.iter().rev() {
+            if let Ok(table) = self.warehouse.table(name).wait()
+                && table.exists().wait()?
+            {
+                return Ok(table);
+            }
+        }
+        let listed = self.warehouse.tables().wait()?;
+        let alike = listed.iter().map(ToString::to_string).find(|known| known.eq_ignore_ascii_case(&names[0]));
+        self.warehouse.table(alike.as_ref().unwrap_or(&names[0])).wait()
+    }
+}

@@ -1,0 +1,41 @@
+//! A join whose hot keys are spread over partitions.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::JoinType;
+use datafusion::dataframe::DataFrame;
+use datafusion::functions_nested::expr_fn::range;
+use datafusion::logical_expr::{Expr, cast, col, lit};
+use keyberg::Result;
+use keyberg::skew::SaltPlan;
+
+use super::salt::{copies, key, salted};
+use crate::error::Ours;
+
+/// The salt of each copy of a row of the small side.
+const COPY: &str = "_salt_of_copy";
+
+/// Which rows of the large side a join keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keeps {
+    /// Those with a partner: an inner join.
+    Matched,
+    /// All: a left join.
+    All,
+}
+
+/// The rows and columns of the plain join on the plan's key, in which NULL matches nothing.
+///
+/// Only the rows of `small` whose key is salted are replicated. As for any join, columns that both frames have need
+/// different qualifiers, which [`DataFrame::alias`] gives.
+pub fn salted_join(large: DataFrame, small: DataFrame, plan: &SaltPlan, keeps: Keeps) -> Result<DataFrame> {
+    let shown: Vec<Expr> = [&large, &small].iter().flat_map(|side| side.schema().columns()).map(Expr::Column).collect();
+    let same_key = key(&large, plan)?.into_iter().zip(key(&small, plan)?).map(|(large, small)| large.eq(small));
+    let same_salt = cast(col(SaltPlan::COLUMN), DataType::Int64).eq(col(COPY));
+    let salts = range(lit(0i64), cast(copies(&small, plan)?, DataType::Int64), lit(1i64));
+    let small = small.with_column(COPY, salts).and_then(|small| small.unnest_columns(&[COPY])).ours()?;
+    let kind = if keeps == Keeps::All { JoinType::Left } else { JoinType::Inner };
+    salted(large, plan)?
+        .join_on(small, kind, same_key.chain([same_salt]))
+        .and_then(|joined| joined.select(shown))
+        .ours()
+}

@@ -1,0 +1,62 @@
+use crate::support::Lake;
+
+#[test]
+fn sparks_ddl_is_taken_as_written() {
+    let lake = Lake::new(
+        "-- the silver layer
+         CREATE NAMESPACE IF NOT EXISTS prod.silver;
+         CREATE TABLE IF NOT EXISTS prod.silver.tx (
+             hash_id BIGINT NOT NULL COMMENT 'xxhash64; it\\'s the key', /* block; comment */
+             at TIMESTAMP, local TIMESTAMP_NTZ, amount DECIMAL(18, 2), code CHAR(3),
+             parts MAP<STRING, ARRAY<STRUCT<Size: INT, at TIMESTAMP>>>
+         ) USING iceberg COMMENT 'receipts' PARTITIONED BY (days(at), bucket(4, hash_id))
+         TBLPROPERTIES ('format-version' = '3', 'write.parquet.bloom-filter-enabled.column.hash_id' = 'true');
+         ALTER TABLE prod.silver.tx SET TBLPROPERTIES ('owner' = 'me', retries = 3);
+         ALTER TABLE prod.silver.tx WRITE ORDERED BY code, amount DESC NULLS FIRST;",
+    );
+    assert_eq!(
+        lake.rows("DESCRIBE silver.tx"),
+        "amount,decimal(18,2),NULL; at,timestamptz,NULL; code,string,NULL; hash_id,long,xxhash64; it's the key; \
+         local,timestamp,NULL; parts,map<string,list<struct<Size:int,at:timestamptz>>>,NULL"
+    );
+    let view = lake.table("silver.tx").view_at(None, None).unwrap();
+    let metadata = view.metadata();
+    assert_eq!(
+        (metadata.format_version(), metadata.spec().fields().len(), metadata.sort_order().fields.len()),
+        (3, 2, 2)
+    );
+    assert_eq!(["comment", "owner", "retries"].map(|name| &metadata.properties()[name]), ["receipts", "me", "3"]);
+    lake.refuses("INSERT INTO silver.tx (code) VALUES ('a')", "hash_id is NOT NULL");
+}
+
+#[test]
+fn columns_are_added_renamed_and_dropped() {
+    let lake = Lake::new(
+        "CREATE TABLE t (a INT NOT NULL, b INT); INSERT INTO t VALUES (1, 2);
+         ALTER TABLE t ADD COLUMNS (c STRING COMMENT 'new', d DATE); ALTER TABLE t DROP COLUMN b;
+         ALTER TABLE t RENAME COLUMN a TO z; ALTER TABLE t ALTER COLUMN z DROP NOT NULL; INSERT INTO t (c) VALUES ('x')",
+    );
+    assert_eq!(lake.rows("SELECT z, c, d FROM t"), "1,NULL,NULL; NULL,x,NULL");
+    lake.run("DROP TABLE t; DROP TABLE IF EXISTS t");
+    assert_eq!(lake.rows("SHOW TABLES"), "");
+}
+
+#[test]
+fn a_table_made_from_a_query_is_filled_or_not_made() {
+    let lake = Lake::new("CREATE TABLE t PRIMARY KEY (Id) AS SELECT 1 AS Id, 2.5 AS amount");
+    assert_eq!(lake.rows("SELECT id, amount, hash_id = xxhash64(id) FROM t"), "1,2.5,true");
+    lake.run("CREATE TABLE IF NOT EXISTS t AS SELECT 2 AS id");
+    assert_eq!(lake.rows("SELECT id FROM t"), "1");
+    lake.refuses("CREATE TABLE u PRIMARY KEY (id) AS SELECT 1 AS id FROM range(2)", "would get 2 rows");
+    assert_eq!(lake.rows("SHOW TABLES"), "default.t");
+}
+
+#[test]
+fn wrong_definitions_are_refused() {
+    let lake = Lake::new("");
+    lake.refuses("CREATE TABLE t (a INT) USING delta", "iceberg");
+    lake.refuses("CREATE TABLE t (a NUMBER)", "is not a type");
+    lake.refuses("CREATE TABLE t (a INT PRIMARY KEY, b INT PRIMARY KEY)", "one key");
+    lake.refuses("CREATE TABLE t (a INT PRIMARY KEY) OPTIONS (order = 'a')", "unknown option");
+    lake.refuses("CREATE TABLE t (a INT) LOCATION '/elsewhere'", "LOCATION");
+}

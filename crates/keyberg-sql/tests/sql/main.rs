@@ -1,0 +1,12 @@
+//! SQL, through the library.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod conditions;
+mod definitions;
+mod keys;
+mod merge;
+mod pruning;
+mod queries;
+mod skew;
+mod support;
+mod writes;

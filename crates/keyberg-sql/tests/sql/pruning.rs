@@ -1,0 +1,88 @@
+use crate::support::Lake;
+
+/// Ten days of 1,000 rows. `code` is scattered over all of them.
+fn days(definition: &str) -> Lake {
+    Lake::new(&format!(
+        "CREATE TABLE t (id BIGINT, line INT, ts TIMESTAMP, code BIGINT, tag STRING, score DOUBLE) {definition}
+         TBLPROPERTIES ('write.parquet.bloom-filter-enabled.column.code' = 'true',
+                        'write.parquet.bloom-filter-enabled.column.tag' = 'true');
+         CREATE TEMP VIEW expected AS SELECT value AS id, CAST(value % 4 AS INT) AS line,
+             CAST(to_timestamp_seconds(1704067200 + value DIV 1000 * 86400 + value % 1000) AS TIMESTAMP) AS ts,
+             xxhash64(value) AS code, CASE WHEN value % 1000 > 0 THEN string(xxhash64(value)) END AS tag,
+             CASE WHEN value = 5 THEN CAST('NaN' AS DOUBLE) ELSE CAST(value AS DOUBLE) END AS score
+         FROM range(10000);
+         INSERT INTO t SELECT * FROM expected"
+    ))
+}
+
+#[test]
+fn each_tier_prunes_and_says_so() {
+    let lake = days("PARTITIONED BY (days(ts))");
+    lake.explains("SELECT id FROM t WHERE ts >= '2024-01-09'", "10 files: 8 pruned by partition, 2 read");
+    lake.explains("SELECT id FROM t WHERE id BETWEEN 10 AND 20", "9 pruned by min/max, 1 read");
+    lake.explains("SELECT id FROM t WHERE code = xxhash64(77L)", "9 pruned by blooms, 1 read");
+    lake.explains("SELECT id FROM t WHERE tag = string(xxhash64(77L))", "9 pruned by blooms, 1 read");
+    lake.explains("SELECT id FROM t WHERE line = 1", "columns [id, line]");
+    days("PARTITIONED BY (bucket(4, id))").explains("SELECT * FROM t WHERE id = 5", "3 pruned by partition");
+}
+
+#[test]
+fn the_whole_key_goes_to_the_index() {
+    let lake = days("PARTITIONED BY (days(ts)) PRIMARY KEY (id, line)");
+    lake.explains("SELECT * FROM t WHERE id IN (5, 9001) AND line = 1", "10 answered by the key index");
+    lake.run("DELETE FROM t WHERE id = 5 AND line = 1; UPDATE t SET score = 0 WHERE id = 9001 AND line = 1");
+    assert_eq!(lake.rows("SELECT id, score FROM t WHERE id IN (5, 6, 9001) AND line = 1"), "9001,0.0");
+}
+
+#[test]
+fn a_merge_on_a_bloom_column_prunes_with_a_key_or_without() {
+    for definition in ["", "PRIMARY KEY (id)"] {
+        let lake = days(&format!("PARTITIONED BY (days(ts)) {definition}"));
+        let merge = "MERGE INTO t USING (SELECT xxhash64(77L) AS code) s ON t.code = s.code WHEN MATCHED THEN DELETE";
+        lake.explains(merge, "by scan; 10 files: 9 pruned by blooms, 1 read");
+        let report = lake.write(merge);
+        assert_eq!((report.counts.deleted, report.pruning.files_pruned_by_bloom), (1, 9));
+    }
+}
+
+#[test]
+fn pruning_never_changes_an_answer() {
+    let conditions = [
+        "id = 4000",
+        "id <> 0 AND id < 3",
+        "id IN (1, 999, 1000, NULL, 20000)",
+        "id NOT IN (1, 2) AND id < 5",
+        "(id = 1 AND line = 1) OR (id = 6002 AND line = 2)",
+        "id = 1 OR line = 3",
+        "id = 7 AND line = 3",
+        "id = 7.5",
+        "ts < '2024-01-02 00:00:01'",
+        "ts > DATE '2024-01-10'",
+        "ts = TIMESTAMP '2024-01-03 00:00:00'",
+        "tag IS NULL",
+        "tag <=> NULL",
+        "tag LIKE '-10%'",
+        "tag > '9'",
+        "score > 100000",
+        "CAST(id AS STRING) > '9990'",
+        "line IS NULL OR line > 2",
+    ];
+    let layouts =
+        ["PARTITIONED BY (days(ts), line)", "PARTITIONED BY (bucket(3, id), truncate(1, tag)) PRIMARY KEY (id, line)"];
+    for lake in layouts.map(days) {
+        for condition in conditions {
+            let [found, expected] =
+                ["t", "expected"].map(|from| lake.rows(&format!("SELECT id FROM {from} WHERE {condition}")));
+            assert_eq!(found, expected, "{condition}");
+        }
+    }
+}
+
+#[test]
+fn the_bloom_filter_of_a_widened_column_is_not_trusted() {
+    let lake = Lake::new(
+        "CREATE TABLE t (a INT) TBLPROPERTIES ('write.parquet.bloom-filter-enabled.column.a' = 'true');
+         INSERT INTO t VALUES (1), (7), (9); ALTER TABLE t ALTER COLUMN a TYPE BIGINT",
+    );
+    assert_eq!(lake.rows("SELECT a FROM t WHERE a = 7"), "7");
+}

@@ -1,0 +1,87 @@
+use keyberg_sql::Outcome;
+
+use crate::support::Lake;
+
+#[test]
+fn names_match_in_any_case_and_keep_their_spelling() {
+    let lake = Lake::new(
+        "CREATE TABLE Sales.Orders (OrderID BIGINT, `Net Amount` INT, Ship STRUCT<City: STRING>, `select` INT);
+         INSERT INTO sales.orders SELECT 1, 20, named_struct('City', 'Oslo'), 3",
+    );
+    let query =
+        "SELECT orderid, `NET AMOUNT`, o.ship.city AS Town, `select` FROM lake.SALES.orders O WHERE o.ORDERID = 1";
+    assert_eq!(lake.rows(query), "1,20,Oslo,3");
+    let Outcome::Rows(rows) = lake.run(query) else { panic!() };
+    let names: Vec<_> = rows.schema().fields().iter().map(|field| field.name()).collect();
+    assert_eq!(names, ["OrderID", "Net Amount", "Town", "select"]);
+    assert_eq!(lake.rows("SELECT sales.orders.orderid FROM sales.orders"), "1");
+    assert_eq!(lake.rows("USE sales; SELECT count(*) FROM orders"), "1");
+}
+
+#[test]
+fn a_uuid_is_compared_with_its_text() {
+    let id = "'6ba7b810-9dad-11d1-80b4-00c04fd430c8'";
+    let lake = Lake::new(&format!("CREATE TABLE t (id UUID PRIMARY KEY, n INT); INSERT INTO t VALUES ({id}, 1)"));
+    assert_eq!(lake.rows(&format!("SELECT n, hash_id = xxhash64({id}) FROM t WHERE id = {id}")), "1,true");
+}
+
+#[test]
+fn views_follow_their_tables_and_with_shadows_in_order() {
+    let lake = Lake::new("CREATE TABLE t (a INT); INSERT INTO t VALUES (1); CREATE TEMP VIEW v AS SELECT a FROM t");
+    lake.run("INSERT INTO t VALUES (2)");
+    assert_eq!(lake.rows("SELECT * FROM V"), "1; 2");
+    assert_eq!(
+        lake.rows("WITH t AS (SELECT a * 10 AS a FROM t) SELECT * FROM t UNION ALL SELECT * FROM v"),
+        "1; 10; 2; 20"
+    );
+    lake.refuses("CREATE TEMP VIEW v AS SELECT 1", "exists already");
+    lake.refuses("CREATE OR REPLACE TEMP VIEW v AS SELECT * FROM v", "read itself");
+    lake.refuses("DROP VIEW v; SELECT * FROM v", "default.v does not exist");
+}
+
+#[test]
+fn earlier_snapshots_are_read_with_their_own_columns() {
+    let lake = Lake::new("CREATE TABLE t (a INT)");
+    let first = lake.write("INSERT INTO t VALUES (1)").snapshot_id.unwrap();
+    lake.run("ALTER TABLE t ADD COLUMN b STRING; UPDATE t SET a = 2, b = 'x'");
+    assert_eq!(lake.rows(&format!("SELECT * FROM t VERSION AS OF {first} old, t")), "1,2,x");
+    lake.refuses("SELECT * FROM t TIMESTAMP AS OF '2001-01-01'", "no snapshot");
+}
+
+#[test]
+fn files_are_relations_and_may_differ_in_their_columns() {
+    let lake = Lake::new("");
+    let folder = lake.folder.path().join("in");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("a.csv"), "ID,name\n1,x\n2,y\n").unwrap();
+    std::fs::write(folder.join("b.jsonl"), "{\"id\": 3, \"size\": 5}\n").unwrap();
+    let folder = folder.display();
+    assert_eq!(lake.rows(&format!("SELECT size, id, name FROM '{folder}'")), "5,3,NULL; NULL,1,x; NULL,2,y");
+    assert_eq!(lake.rows(&format!("SELECT count(*), max(a.id) FROM csv.`{folder}/a.csv`")), "2,2");
+    assert_eq!(lake.rows(&format!("SELECT count(*) FROM '{folder}/*'")), "3");
+    lake.refuses("SELECT * FROM 'absent.parquet'", "absent.parquet");
+}
+
+#[test]
+fn counts_and_limits_leave_out_deleted_rows() {
+    let lake = Lake::new(
+        "CREATE TABLE t AS SELECT value AS a FROM range(10); INSERT INTO t SELECT value FROM range(10, 20);
+         DELETE FROM t WHERE a < 8",
+    );
+    assert_eq!(lake.rows("SELECT count(*) FROM t"), "12");
+    assert_eq!(lake.rows("SELECT count(*) FROM (SELECT * FROM t LIMIT 5)"), "5");
+    lake.explains("SELECT * FROM t LIMIT 2", "2 files: 1 read");
+}
+
+#[test]
+fn what_is_not_supported_is_refused_rather_than_ignored() {
+    let lake = Lake::new("CREATE TABLE t (a INT)");
+    lake.refuses("SELEC 1", "cannot read the SQL");
+    lake.refuses("INSERT INTO t VALUES (1); SELEC", "cannot read the SQL");
+    lake.refuses("DELETE FROM t WHERE a = 1 LIMIT 1", "the end of the statement");
+    lake.refuses("INSERT OVERWRITE t PARTITION (a = 1) SELECT 1", "PARTITION");
+    lake.refuses("SELECT * FROM t TABLESAMPLE (10 PERCENT)", "TABLESAMPLE");
+    lake.refuses("SELECT date_format(current_timestamp(), 'QQ')", "date pattern");
+    lake.refuses(&format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), "nested too deeply");
+    assert_eq!(lake.rows("SELECT count(*) FROM t"), "0");
+}
