@@ -29,8 +29,6 @@ UNFILTERABLE = {
     ("duckdb", "truncate(10, decimal9)"),
     ("duckdb", "truncate(10, decimal38)"),
     ("pyiceberg", "uid"),
-    # Spark bounds UUIDs as signed numbers, and DuckDB as unsigned: no manifest list suits both.
-    ("spark", "uid"),
 }
 
 

@@ -146,5 +146,6 @@ fn summarise(info: &mut ManifestInfo, entries: &[(Status, &ContentFile)], types:
             upper_bound: ordered().max().map(|value| value.to_bytes(kind).into()),
         }
     };
-    info.partitions = Some(types.iter().enumerate().map(summary).collect());
+    // Engines disagree on the order of UUIDs, and each would skip a manifest by bounds in the other's.
+    info.partitions = (!types.contains(&PrimitiveType::Uuid)).then(|| types.iter().enumerate().map(summary).collect());
 }
