@@ -71,6 +71,7 @@ impl KeyFlags {
             diff_normalize: self.diff_normalize,
             values: list(&self.values),
             audit: self.audit,
+            audit_columns: None,
             soft_delete: self.soft_delete,
             key_hash_bits: None,
         }

@@ -69,6 +69,9 @@ pub struct KeyOptions {
     pub values: Option<Vec<String>>,
     /// Keeps `_ingested_at` and `_updated_at`.
     pub audit: bool,
+    /// What those two are called, if they have been renamed.
+    #[serde(skip)]
+    pub audit_columns: Option<[String; 2]>,
     /// A boolean column that marks deleted rows, which then stay in the table.
     pub soft_delete: Option<String>,
     /// Cuts the key's hash to this many bits, so that tests meet collisions.
@@ -100,6 +103,7 @@ impl KeyOptions {
             diff_normalize: self.diff_normalize.or(stored.diff_normalize),
             values: self.values.or(stored.values),
             audit: self.audit || stored.audit,
+            audit_columns: self.audit_columns.or(stored.audit_columns),
             soft_delete: self.soft_delete.or(stored.soft_delete),
             key_hash_bits: self.key_hash_bits.or(stored.key_hash_bits),
         }
@@ -124,7 +128,8 @@ impl KeyOptions {
             Recipe::sha256(),
         )?;
         let mut stamp = |name| draft.ensure(name, PrimitiveType::Timestamptz.into());
-        let audit = if self.audit { Some([stamp("_ingested_at")?, stamp("_updated_at")?]) } else { None };
+        let audit =
+            if self.audit { Some([stamp(self.audit_names()[0])?, stamp(self.audit_names()[1])?]) } else { None };
         let filled: Vec<i32> = [&key_hash, &diff_hash]
             .into_iter()
             .flatten()
@@ -178,6 +183,10 @@ impl KeyOptions {
             soft_delete,
             salt,
         })
+    }
+
+    pub(crate) fn audit_names(&self) -> [&str; 2] {
+        self.audit_columns.as_ref().map_or(["_ingested_at", "_updated_at"], |[first, last]| [first, last])
     }
 
     fn key_columns(&self, draft: &Draft) -> Result<Vec<NestedFieldRef>> {
@@ -285,6 +294,10 @@ impl Definition {
             diff_normalize: self.diff_hash.as_ref().map(|hash| hash.normalize),
             values: self.diff_hash.as_ref().map(|hash| hash.sources.iter().map(|&id| name(id)).collect()),
             audit: self.audit.is_some(),
+            audit_columns: self
+                .audit
+                .filter(|ids| ids.iter().all(|id| fields.iter().any(|field| field.id == *id)))
+                .map(|ids| ids.map(name)),
             soft_delete: self.soft_delete.map(name),
             key_hash_bits: self.key_hash.as_ref().and_then(|hash| hash.bits),
         }

@@ -20,7 +20,7 @@ use crate::definition::{Keyed, State};
 use crate::input::OpenSource;
 use crate::report::Stopwatch;
 use crate::retry::Retry;
-use crate::{Control, Error, Input, Report, Result, Table, WriteOptions};
+use crate::{Control, Error, ErrorKind, Input, Report, Result, Table, WriteOptions};
 
 /// The batch as it was read for one shape of the table.
 struct Batch {
@@ -112,6 +112,19 @@ impl Call<'_> {
     fn attempt(&mut self, delegate: Option<&mut (dyn Delegate + '_)>) -> Result<Option<Version>> {
         self.report.attempts += 1;
         let Some(prepared) = self.prepare()? else { return Ok(None) };
+        let is_done = match self.attempt_on(&prepared, delegate) {
+            // Whoever moved the table on may have expired the files that this attempt was reading.
+            Err(error) if error.kind() == ErrorKind::NotFound && self.has_moved(&prepared.version) => false,
+            outcome => outcome?,
+        };
+        Ok((!is_done).then_some(prepared.version))
+    }
+
+    fn has_moved(&self, from: &Version) -> bool {
+        self.table.load().is_ok_and(|latest| latest.metadata_location != from.metadata_location)
+    }
+
+    fn attempt_on(&mut self, prepared: &Prepared, delegate: Option<&mut (dyn Delegate + '_)>) -> Result<bool> {
         let (storage, staging) = self
             .staged
             .get_or_insert_with(|| {
@@ -127,12 +140,11 @@ impl Call<'_> {
                 let output = Output { view: &view, keyed: Some(keyed), staging: &staging, budget, now: self.now };
                 delegate.propose(output, keyed, &mut state).inspect(|_| self.watch.lap(|phases| &mut phases.write))?
             }
-            None => self.propose(&prepared, &view, policy.as_ref(), &staging, &mut state)?,
+            None => self.propose(prepared, &view, policy.as_ref(), &staging, &mut state)?,
         };
         proposal.note(&mut self.report);
         self.report.counts.rejected += self.rejected_earlier.len() as u64;
-        let has_won = self.options.dry_run || self.commit(&prepared, &view, &staging, state, proposal)?;
-        Ok((!has_won).then(|| prepared.version.clone()))
+        Ok(self.options.dry_run || self.commit(prepared, &view, &staging, state, proposal)?)
     }
 
     /// The stages from `conform` to `write`.
@@ -145,6 +157,7 @@ impl Call<'_> {
         state: &mut State,
     ) -> Result<Proposal> {
         let batch = self.conform_and_key(prepared, view, policy)?;
+        let batch = self.batch.insert(batch);
         let attempt = Attempt {
             context: Context { view, keyed: &prepared.keyed, incoming: &batch.incoming, control: self.control },
             policy,
@@ -158,7 +171,6 @@ impl Call<'_> {
         if let Some(path) = &self.options.rejects {
             write_rejects(path, self.rejected_earlier.iter().chain(batch.incoming.rejected()))?;
         }
-        self.batch = Some(batch);
         Ok(proposal)
     }
 

@@ -152,7 +152,7 @@ fn fit_columns(stored: &Definition, options: &KeyOptions, ours: &[i32], draft: &
         (&stored.key_hash, &options.key_hash, options.key_hash_column.as_deref().unwrap_or("hash_id")),
         (&stored.diff_hash, &options.diff_hash, options.diff_hash_column.as_deref().unwrap_or("hash_diff")),
     ];
-    let audit = ["_ingested_at", "_updated_at"].into_iter().filter(|_| options.audit);
+    let audit = options.audit_names().into_iter().filter(|_| options.audit);
     let mut kept: Vec<i32> = audit.filter_map(|name| Some(draft.get(name)?.id)).collect();
     for (old, choice, name) in roles {
         let Some(recipe) = choice.as_ref().and_then(|choice| choice.0.as_ref()) else { continue };

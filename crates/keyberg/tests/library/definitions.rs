@@ -140,3 +140,14 @@ fn a_rollback_by_another_engine_rewinds_the_definition() {
         ["string", "string", "string", "long"]
     );
 }
+
+#[test]
+fn renamed_audit_columns_stay_part_of_the_definition() {
+    let table = Fixture::declared("id int, v string", json!({"key": ["id"], "audit": true}));
+    table.merge(csv("id,v / 1,a")).wait().unwrap();
+    let first_seen = rows(&table, "_ingested_at");
+    table.alter(options(json!({"rename_columns": {"_ingested_at": "first_seen"}}))).wait().unwrap();
+    table.merge(csv("id,v / 1,b")).key(["id"]).wait().unwrap();
+    table.rekey(options(json!({"key": ["id", "v"]}))).wait().unwrap();
+    assert_eq!(rows(&table, "first_seen"), first_seen);
+}

@@ -126,3 +126,18 @@ fn a_commit_that_expired_before_it_was_asked_about_is_not_made_again() {
     assert_eq!(writer.merge(csv("id,v / 1,b")).wait().unwrap_err().kind(), ErrorKind::OutcomeUnknown);
     assert_eq!(rows(&table, "id,v"), ["1,later"]);
 }
+
+#[test]
+fn a_merge_whose_snapshot_expires_under_it_starts_again() {
+    let table = Fixture::keyed("id", "id,v / 1,a");
+    let (rival, is_first) = (table.table.clone(), AtomicBool::new(true));
+    let reader = table.tapped(move |call, location| {
+        if call == Call::Read && location.contains("/snap-") && is_first.swap(false, Ordering::Relaxed) {
+            merging("id,v / 2,b")(&rival);
+            std::fs::remove_file(location).unwrap();
+        }
+        true
+    });
+    assert_eq!(reader.merge(csv("id,v / 1,c")).wait().unwrap().attempts, 2);
+    assert_eq!(rows(&table, "id,v"), ["1,c", "2,b"]);
+}
