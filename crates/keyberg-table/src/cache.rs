@@ -42,6 +42,14 @@ impl Cache {
         value
     }
 
+    /// Forgets all about files that later snapshots will not read.
+    pub fn forget<'a>(&self, locations: impl IntoIterator<Item = &'a str>) {
+        let locations: foldhash::HashSet<&str> = locations.into_iter().collect();
+        if !locations.is_empty() {
+            self.0.retain(|key, _| !locations.contains(key.1.as_str()));
+        }
+    }
+
     /// The remembered value, or else the one that `load` returns with its size.
     ///
     /// Two threads may both load: waiting for another could deadlock a work-stealing pool.

@@ -108,6 +108,13 @@ pub(crate) fn write_snapshot(view: &View, staging: &Staging, new: &NewSnapshot) 
     let infos: Vec<_> = manifests.into_iter().map(|(info, _)| info).collect();
     staging.put(&list_location, write_manifest_list(view.cache(), metadata.format_version(), &snapshot, &infos)?)?;
     locations.push(list_location);
+    let kept: HashSet<&str> = kept.iter().map(|manifest| manifest.info.manifest_path.as_str()).collect();
+    let replaced = view
+        .manifests()
+        .iter()
+        .map(|manifest| manifest.info.manifest_path.as_str())
+        .filter(|path| !kept.contains(path));
+    view.cache().forget(replaced.chain(new.files.removed.iter().map(|file| file.file_path.as_str())));
     Ok((snapshot, locations))
 }
 

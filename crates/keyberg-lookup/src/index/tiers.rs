@@ -112,6 +112,7 @@ impl Index {
 fn remove<'a>(view: &View, segments: impl Iterator<Item = &'a Segment>) -> Result<()> {
     let locations: Vec<_> = segments.flat_map(Segment::locations).collect();
     locations.iter().for_each(|location| view.storage().forget_cached(location));
+    view.cache().forget(locations.iter().map(String::as_str));
     if locations.is_empty() { Ok(()) } else { view.storage().delete(&locations) }
 }
 

@@ -107,11 +107,14 @@ fn worth_folding(data: &DataFile, new_rows: u64) -> Vec<&Arc<ContentFile>> {
     const ALWAYS: u64 = 4096;
     let mut candidates: Vec<_> = data.own_deletes().collect();
     candidates.sort_by_key(|delete| delete.record_count);
-    let mut total = new_rows;
-    let fits = |delete: &&Arc<ContentFile>| {
-        let fits = delete.record_count <= ALWAYS.max(2 * total);
-        total += delete.record_count;
-        fits
-    };
-    candidates.into_iter().take_while(fits).collect()
+    let (mut smaller, mut folded) = (new_rows, 0);
+    for (at, delete) in candidates.iter().enumerate() {
+        // A file is due once those below it amount to a quarter of it, even if none of them is due alone.
+        if delete.record_count <= ALWAYS.max(4 * smaller) {
+            folded = at + 1;
+        }
+        smaller += delete.record_count;
+    }
+    candidates.truncate(folded);
+    candidates
 }

@@ -1,6 +1,6 @@
 //! Which small files upkeep merges next. It looks at manifests alone.
 //!
-//! A partition's smallest files become one, which takes in the next larger for as long as that is no more than twice
+//! A partition's smallest files become one, which takes in the next larger for as long as that is no more than four times
 //! the sum. So a row is rewritten a logarithmic number of times, and a partition has few files of each size.
 
 use keyberg_table::{DataFile, View};
@@ -69,7 +69,7 @@ impl Candidate {
 
     fn grow(&mut self, budget: &mut u64) {
         let mut sum = self.cost();
-        while let Some(&(next, _)) = self.files.get(self.taken).filter(|(next, _)| *next <= (2 * sum).min(*budget)) {
+        while let Some(&(next, _)) = self.files.get(self.taken).filter(|(next, _)| *next <= (4 * sum).min(*budget)) {
             (self.taken, sum, *budget) = (self.taken + 1, sum + next, *budget - next);
         }
     }

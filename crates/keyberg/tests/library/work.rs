@@ -6,7 +6,7 @@ use keyberg::arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterat
 use keyberg::{Input, Keep, Settings, Table};
 use serde_json::json;
 
-use crate::support::{Fixture, options, rows};
+use crate::support::{Fixture, csv, options, rows};
 use crate::tap::Call;
 
 /// Rows with these ids and one value.
@@ -121,4 +121,19 @@ fn spilling_under_16_mib_gives_the_same_table() {
     };
     let (spilled, held) = (outcome(with_little_memory), outcome(|fixture| fixture.table.clone()));
     assert!(spilled == held && held.0[1].missing == 9000, "{:?} and {:?}", spilled.0, held.0);
+}
+
+#[test]
+fn a_data_files_delete_files_stay_few() {
+    let table =
+        Fixture::declared("id int, v int", json!({"key": ["id"], "properties": {"keyberg.upkeep.enabled": "false"}}));
+    let batch = |ids: std::ops::Range<i32>, v: i32| {
+        csv(&ids.fold("id,v".to_owned(), |text, id| text + &format!(" / {id},{v}")))
+    };
+    table.merge(batch(0..40_000, 0)).wait().unwrap();
+    for step in 0..30 {
+        table.merge(batch(step * 900..step * 900 + 900, 1)).wait().unwrap();
+    }
+    assert!(table.engine().view().file(0).deletes.len() <= 3);
+    assert_eq!(table.info().wait().unwrap().rows, 40_000);
 }
