@@ -11,4 +11,4 @@ from support.warehouse import BINARY
 @pytest.fixture(autouse=True, scope="module")
 def needs_sql():
     has_sql = subprocess.run([BINARY, "sql", "--help"], capture_output=True, check=False).returncode == 0
-    need(has_sql, "a keyberg that is built with --features sql")
+    need(has_sql, "a keyberg with its default feature sql")

@@ -8,6 +8,7 @@ use crate::limits;
 /// For each source column, the position of its table column.
 ///
 /// An exact name wins; otherwise case, spaces, `_`, `-` and `.` are ignored, so `Order ID` finds `order_id`.
+/// A leading `_` counts: `_updated_at` is not `updated_at`.
 /// A name that fits two table columns, or two names for one table column, are an error.
 pub fn match_columns(source_columns: &[String], table_columns: &[&str]) -> Result<Vec<Option<usize>>> {
     let exact: HashMap<&str, usize> = table_columns.iter().copied().zip(0..).collect();
@@ -40,7 +41,8 @@ pub fn match_columns(source_columns: &[String], table_columns: &[&str]) -> Resul
 /// A name without what [`match_columns`] ignores.
 pub(crate) fn folded(name: &str) -> String {
     let kept = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-' | '.'));
-    kept.flat_map(char::to_lowercase).collect()
+    let mark = name.trim_start().starts_with('_').then_some('_');
+    mark.into_iter().chain(kept.flat_map(char::to_lowercase)).collect()
 }
 
 /// Refuses a source with too many columns, or with two of one name.

@@ -1,6 +1,6 @@
 //! Reads buckets of one part of a segment, verifying every byte that it relies on.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use super::format::{
     BUCKETS_PER_PAGE, Header, PAGE_BYTES, Page, PartName, RECORD_BYTES, Record, bucket_checksum, filter_bits,
     page_checksum,
 };
-use crate::{Entry, KeySlice};
+use crate::{Entry, Key, KeySlice};
 
 /// Parts up to this size are read once, and kept in memory whole.
 const SMALL_PART: u64 = 128 << 10;
@@ -21,6 +21,20 @@ const GAP: u64 = 1 << 10;
 const WINDOW: u64 = 128 << 10;
 /// This many reads are asked of a remote store at once.
 const REMOTE_BATCH: usize = 8192;
+
+/// From this many keys for each bucket, reading all buckets costs less than asking the filter about each key.
+const DENSE: usize = 4;
+
+/// How many of the sorted entries are below `key`, in steps that follow the answer rather than their number.
+#[inline]
+fn gallop(entries: &[Entry], key: &Key) -> usize {
+    let mut reach = 1;
+    while entries.get(reach - 1).is_some_and(|entry| entry.key < *key) {
+        reach *= 2;
+    }
+    let below = reach / 2;
+    below + entries[below..entries.len().min(reach - 1)].partition_point(|entry| entry.key < *key)
+}
 
 /// A file of a segment.
 #[derive(Debug, Clone)]
@@ -155,6 +169,18 @@ impl Part {
 
     /// Hands `found` every record of these keys, which are sorted and belong to this part.
     pub fn probe(&self, view: &View, keys: &[Entry], mut found: impl FnMut(&Record)) -> Result<()> {
+        let Some((first, last)) = keys.first().zip(keys.last()) else { return Ok(()) };
+        let buckets = self.name.bucket(last.key[0]) - self.name.bucket(first.key[0]) + 1;
+        if keys.len() >= DENSE * buckets as usize {
+            let mut rest = keys;
+            return self.read_words(view, first.key[0]..=last.key[0], |record| {
+                let key = record.key;
+                rest = &rest[gallop(rest, &key)..];
+                if rest.first().is_some_and(|entry| entry.key == key) {
+                    found(record);
+                }
+            });
+        }
         let distinct: Vec<_> = keys.chunk_by(|a, b| a.key == b.key).map(|same| same[0].key).collect();
         let wanted: Vec<_> = distinct.iter().map(|key| (self.name.bucket(key[0]), filter_bits(key))).collect();
         self.visit_buckets(view, &wanted, |asker, records| {
@@ -163,9 +189,13 @@ impl Part {
     }
 
     /// Hands `found` this part's records within a slice of the key space.
-    pub fn read(&self, view: &View, slice: &KeySlice, mut found: impl FnMut(&Record)) -> Result<()> {
+    pub fn read(&self, view: &View, slice: &KeySlice, found: impl FnMut(&Record)) -> Result<()> {
         let (own, asked) = (KeySlice::nth(self.name.part, self.name.parts).words(), slice.words());
-        let words = *own.start().max(asked.start())..=*own.end().min(asked.end());
+        self.read_words(view, *own.start().max(asked.start())..=*own.end().min(asked.end()), found)
+    }
+
+    /// Hands `found`, in order, the records whose fingerprint starts with one of these words of this part.
+    fn read_words(&self, view: &View, words: RangeInclusive<u64>, mut found: impl FnMut(&Record)) -> Result<()> {
         if words.is_empty() {
             return Ok(());
         }

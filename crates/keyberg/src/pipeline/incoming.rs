@@ -52,6 +52,8 @@ pub struct Incoming {
     chunks: Vec<Chunk>,
     spill: Spill,
     budget: Budget,
+    /// The memory for rows that could be read again.
+    cache_room: usize,
     held_bytes: AtomicUsize,
     widest_row: AtomicUsize,
     /// The rows that were known for duplicates at once, and have no entry.
@@ -74,12 +76,16 @@ impl Incoming {
     ) -> Result<Self> {
         let (spill, held_bytes, widest_row) = Default::default();
         let entries = Sorter::new(budget.entries());
+        // Keeping a small share of a large batch would cost its memory and save next to nothing.
+        let stored_size: u64 = conformers.iter().filter_map(|one| one.open.source.size()).sum();
+        let cache_room = if stored_size > budget.cached_rows() as u64 { 0 } else { budget.cached_rows() };
         let mut incoming = Self {
             columns: columns.clone(),
             conformers,
             chunks: Vec::new(),
             spill,
             budget,
+            cache_room,
             held_bytes,
             widest_row,
             thinned: AtomicUsize::new(0),
@@ -110,7 +116,7 @@ impl Incoming {
     fn read_chunk(&self, number: u32, source: usize, part: Box<dyn Part>, keying: &Keying<'_>) -> Result<Chunk> {
         const SHARE: usize = 16 << 10;
         let (conformer, can_reread) = (&self.conformers[source], part.is_cheap_to_reread());
-        let room = if can_reread { self.budget.cached_rows() } else { self.budget.held_rows() };
+        let room = if can_reread { self.cache_room } else { self.budget.held_rows() };
         let is_kept = self.held_bytes.load(Ordering::Relaxed) < room;
         let (raw, marks) = conformer.read(part.as_ref(), (can_reread && !is_kept).then_some(keying.columns))?;
         let (rows, bytes) = (raw.num_rows(), memory_size(&raw));

@@ -151,3 +151,12 @@ fn renamed_audit_columns_stay_part_of_the_definition() {
     table.rekey(options(json!({"key": ["id", "v"]}))).wait().unwrap();
     assert_eq!(rows(&table, "first_seen"), first_seen);
 }
+
+#[test]
+fn a_users_column_is_never_taken_for_one_that_keyberg_fills() {
+    let table = Fixture::new();
+    let input = csv("id,updated_at,source / 1,2024-01-01T10:00:00Z,web").labelled("erp");
+    table.merge(input).with_options(options(json!({"key": ["id"], "audit": true}))).wait().unwrap();
+    assert_eq!(rows(&table, "updated_at,source,_source"), ["2024-01-01T10:00:00Z,web,erp"]);
+    assert_ne!(rows(&table, "_updated_at"), rows(&table, "updated_at"));
+}

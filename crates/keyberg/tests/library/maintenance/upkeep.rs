@@ -30,11 +30,11 @@ fn files_manifests_and_segments_stay_few_and_no_snapshot_is_dropped() {
 
 #[test]
 fn a_step_leaves_large_files_alone_until_they_are_half_dead() {
-    let mut subject = Subject::new(0..30_000, &[]);
+    let mut subject = Subject::new(0..90_000, &[]);
     let has_first = |subject: &Subject| subject.engine().view().file(0).sequence_number == 1;
     stream(&mut subject, 12);
     assert!(replaces(&subject) > 0 && has_first(&subject));
-    subject.put(0..20_000, 100);
+    subject.put(0..60_000, 100);
     subject.put(0..1, 101);
     assert!(!has_first(&subject));
     subject.check();
