@@ -114,7 +114,9 @@ def memory(case: Case, rows: int) -> None:
     layout = ["--key", key, "--order-by", ORDER, "--partition-by", "transaction_date"]
     case.run("load", "merge", save("base", np.arange(rows), 0), *layout, inserted=rows)
     case.run("merge", "merge", save("batch", shuffled, 1), inserted=rows // 2, updated=rows // 2)
-    case.run("partial", "merge", save("partial", shuffled[: rows // 4], 2, ("currency",)), "--partial", updated=rows // 4)
+    case.run(
+        "partial", "merge", save("partial", shuffled[: rows // 4], 2, ("currency",)), "--partial", updated=rows // 4
+    )
     case.run("check", "check")
     case.run("skew", "skew", "--by", "transaction_id")
     case.run("compact", "compact")

@@ -1,6 +1,7 @@
 //! Sorts entries by key, a slice of the key space at a time, spilling what does not fit in memory.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use keyberg_table::{Result, Spill};
 use parking_lot::RwLock;
@@ -9,6 +10,9 @@ use rayon::prelude::*;
 use crate::Entry;
 
 const BUCKETS: usize = 256;
+/// Each spill file has its own range of buckets, so that its space can be given up once they have been taken.
+const SPILLS: usize = 8;
+const BUCKETS_PER_SPILL: usize = BUCKETS / SPILLS;
 
 /// The keys whose fingerprint starts with a byte in this range.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,7 +46,8 @@ fn bucket(entry: &Entry) -> usize {
 
 enum Place {
     Memory(Vec<Entry>),
-    Disk(u64),
+    /// Where its entries start in each spill file.
+    Disk([u64; SPILLS]),
 }
 
 /// Entries that arrived together, grouped by bucket.
@@ -61,7 +66,8 @@ impl Run {
 pub struct Sorter {
     runs: RwLock<(Vec<Run>, usize)>,
     budget: usize,
-    spill: Spill,
+    /// Each file, with the number of its buckets that have been taken.
+    spills: [(Spill, AtomicUsize); SPILLS],
 }
 
 /// Groups entries by a small number, keeping their order. Returns where each group starts, and the end.
@@ -81,7 +87,7 @@ fn scatter(from: &[Entry], to: &mut [Entry], groups: usize, group: impl Fn(&Entr
 impl Sorter {
     /// A sorter that keeps up to `budget` bytes in memory.
     pub fn new(budget: usize) -> Self {
-        Self { runs: RwLock::default(), budget, spill: Spill::default() }
+        Self { runs: RwLock::default(), budget, spills: Default::default() }
     }
 
     /// Adds entries.
@@ -93,7 +99,14 @@ impl Sorter {
         let starts = scatter(entries, &mut grouped, BUCKETS, bucket);
         let place = match (self.len() + entries.len()) * size_of::<Entry>() <= self.budget {
             true => Place::Memory(grouped),
-            false => Place::Disk(self.spill.append(bytemuck::cast_slice(&grouped))?.start),
+            false => {
+                let mut offsets = [0; SPILLS];
+                for (number, (spill, _)) in self.spills.iter().enumerate() {
+                    let [start, end] = [number, number + 1].map(|at| starts[at * BUCKETS_PER_SPILL] as usize);
+                    offsets[number] = spill.append(bytemuck::cast_slice(&grouped[start..end]))?.start;
+                }
+                Place::Disk(offsets)
+            }
         };
         let mut runs = self.runs.write();
         runs.0.push(Run { starts, place });
@@ -104,7 +117,7 @@ impl Sorter {
     /// Gives up all entries.
     pub fn clear(&self) {
         *self.runs.write() = Default::default();
-        self.spill.clear();
+        self.spills.iter().for_each(|(spill, _)| spill.clear());
     }
 
     /// How many entries it has.
@@ -146,18 +159,39 @@ impl Sorter {
         Ok(sorted)
     }
 
+    /// The entries of a slice that will not be asked for again.
+    pub(crate) fn take(&self, slice: &KeySlice) -> Result<Vec<Entry>> {
+        let sorted = self.sorted(slice)?;
+        for (spill, taken) in slice.0.clone().map(|bucket| &self.spills[bucket / BUCKETS_PER_SPILL]) {
+            if taken.fetch_add(1, Ordering::AcqRel) + 1 == BUCKETS_PER_SPILL {
+                spill.clear();
+            }
+        }
+        Ok(sorted)
+    }
+
     fn gather(&self, runs: &[Run], buckets: &Range<usize>, into: &mut Vec<Entry>) -> Result<()> {
         into.clear();
         for run in runs {
-            let range = run.range(buckets);
-            match &run.place {
-                Place::Memory(entries) => into.extend_from_slice(&entries[range]),
-                Place::Disk(offset) => {
-                    let start = into.len();
-                    into.resize(start + range.len(), Entry::default());
-                    let offset = offset + (range.start * size_of::<Entry>()) as u64;
-                    self.spill.read_into(offset, bytemuck::cast_slice_mut(&mut into[start..]))?;
+            let offsets = match &run.place {
+                Place::Memory(entries) => {
+                    into.extend_from_slice(&entries[run.range(buckets)]);
+                    continue;
                 }
+                Place::Disk(offsets) => offsets,
+            };
+            let files = buckets.start / BUCKETS_PER_SPILL..buckets.end.div_ceil(BUCKETS_PER_SPILL);
+            for (number, ((spill, _), offset)) in
+                files.clone().zip(self.spills[files.clone()].iter().zip(&offsets[files]))
+            {
+                let first = number * BUCKETS_PER_SPILL;
+                let range = run.range(&(buckets.start.max(first)..buckets.end.min(first + BUCKETS_PER_SPILL)));
+                let (start, skipped) = (into.len(), range.start - run.starts[first] as usize);
+                into.resize(start + range.len(), Entry::default());
+                spill.read_into(
+                    offset + (skipped * size_of::<Entry>()) as u64,
+                    bytemuck::cast_slice_mut(&mut into[start..]),
+                )?;
             }
         }
         Ok(())

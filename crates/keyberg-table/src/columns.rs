@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaR
 use iceberg::arrow::type_to_arrow_type;
 use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use rayon::prelude::*;
 
 use crate::metadata::Metadata;
 use crate::{Error, Result};
@@ -165,7 +166,9 @@ pub fn take_rows(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
         return Ok(batch.slice(rows.first().map_or(0, |&first| first as usize), count));
     }
     let rows = UInt32Array::from(rows);
-    let arrays = arrow::compute::take_arrays(batch.columns(), &rows, None)?;
+    const WORTH_SHARING: usize = 16 << 10;
+    let columns = batch.columns().par_iter().with_min_len(if count < WORTH_SHARING { usize::MAX } else { 1 });
+    let arrays = columns.map(|values| arrow::compute::take(values, &rows, None)).collect::<Result<_, _>>()?;
     Ok(RecordBatch::try_new_with_options(
         batch.schema(),
         arrays,

@@ -64,7 +64,7 @@ impl Budget {
 
     /// One sorter of entries.
     pub fn entries(self) -> usize {
-        (self.limit / 16).min(320 << 20)
+        (self.limit / 16).min(64 << 20)
     }
 
     /// The entries or rows of the slice of the key space that is being decided.

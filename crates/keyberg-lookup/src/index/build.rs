@@ -89,7 +89,7 @@ impl<'a> SegmentBuilder<'a> {
         let (id, parts) = (uuid::Uuid::new_v4().as_u128(), part_count(header.rows()));
         let write = |part| {
             let (location, pending) =
-                write_part(self.view, id, &header, part, &self.entries.sorted(&KeySlice::nth(part, parts))?)?;
+                write_part(self.view, id, &header, part, &self.entries.take(&KeySlice::nth(part, parts))?)?;
             created(&location);
             Ok(pending)
         };

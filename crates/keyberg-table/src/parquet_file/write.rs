@@ -27,23 +27,29 @@ impl RowGroupData {
         const WORTH_SHARING: usize = 4096;
         let rows: usize = pieces.iter().map(RecordBatch::num_rows).sum();
         let columns_per_task = if rows < WORTH_SHARING { usize::MAX } else { 1 };
-        let chunks = layout.encoders.par_iter().enumerate().with_min_len(columns_per_task).map(|(at, encoder)| {
-            let column: Vec<_> = pieces.iter().map(|piece| piece.column(at)).collect();
-            let (Encoder::Flat(super::layout::Leaf { field, .. }) | Encoder::Library(field, _)) = encoder;
-            if let Some(piece) = column.iter().find(|piece| piece.data_type() != field.data_type()) {
-                return Err(Error::input(format!("column {} cannot hold a {}", field.name(), piece.data_type())));
-            }
-            if !field.is_nullable() && column.iter().any(|piece| piece.null_count() > 0) {
-                return Err(Error::input(format!(
-                    "column {} is NOT NULL, and a row has no value for it",
-                    field.name()
-                )));
-            }
-            match encoder {
-                Encoder::Flat(leaf) => Ok(vec![flat::encode(leaf, &layout.limits, &column)?]),
-                Encoder::Library(field, factory) => encode_with_library(field, factory, &column),
-            }
-        });
+        let chunks = layout
+            .encoders
+            .par_iter()
+            .enumerate()
+            .with_min_len(columns_per_task)
+            .with_max_len(columns_per_task)
+            .map(|(at, encoder)| {
+                let column: Vec<_> = pieces.iter().map(|piece| piece.column(at)).collect();
+                let (Encoder::Flat(super::layout::Leaf { field, .. }) | Encoder::Library(field, _)) = encoder;
+                if let Some(piece) = column.iter().find(|piece| piece.data_type() != field.data_type()) {
+                    return Err(Error::input(format!("column {} cannot hold a {}", field.name(), piece.data_type())));
+                }
+                if !field.is_nullable() && column.iter().any(|piece| piece.null_count() > 0) {
+                    return Err(Error::input(format!(
+                        "column {} is NOT NULL, and a row has no value for it",
+                        field.name()
+                    )));
+                }
+                match encoder {
+                    Encoder::Flat(leaf) => Ok(vec![flat::encode(leaf, &layout.limits, &column)?]),
+                    Encoder::Library(field, factory) => encode_with_library(field, factory, &column),
+                }
+            });
         Ok(Self {
             chunks: chunks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect(),
             nans: layout.metered.iter().map(|column| column.count_nans(pieces)).collect::<Result<_>>()?,

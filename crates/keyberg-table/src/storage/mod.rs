@@ -162,7 +162,11 @@ impl Storage {
         items: &[T],
         f: impl Fn(&T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        if self.is_remote(location_hint) { parallel::map_waiting(items, f) } else { items.par_iter().map(&f).collect() }
+        match self.is_remote(location_hint) {
+            true => parallel::map_waiting(items, f),
+            // Items differ widely in cost, so a thread must be able to steal any one of them.
+            false => items.par_iter().with_max_len(1).map(&f).collect(),
+        }
     }
 }
 
