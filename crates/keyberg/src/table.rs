@@ -43,7 +43,8 @@ impl Table {
 
     pub(crate) fn load_if_exists(&self) -> Result<Option<Version>> {
         let known = self.known.lock().clone();
-        let latest = self.warehouse.catalog.load(&self.name, known.as_ref())?.map(recover_lineage).transpose()?;
+        let latest = self.warehouse.catalog.load(&self.name, known.as_ref())?;
+        let latest = latest.map(|version| recover_lineage(version, &self.warehouse.cache)).transpose()?;
         self.known.lock().clone_from(&latest);
         Ok(latest)
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Int64Type};
 use keyberg_hash::Normalize;
-use keyberg_lookup::{Entry, HashColumn, Key, KeySlice, Sorter, unhashable};
-use keyberg_table::{RowAt, StoredRows, try_each_bounded};
+use keyberg_lookup::{Entry, HashColumn, Key, Sorter, unhashable};
+use keyberg_table::{RowAt, StoredRows};
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
@@ -200,32 +200,5 @@ impl Subject<'_> {
             self.control.step("reading", rows.positions.len(), Some(total))
         })?;
         census.finish()?.faults(self)
-    }
-
-    /// How many entries one thread takes on at a time: few enough for its cache, and for the memory limit.
-    pub(super) fn slice_entries(&self) -> usize {
-        (self.budget.slice() / (3 * size_of::<Entry>() * rayon::current_num_threads())).min(64 << 10)
-    }
-
-    fn for_each_slice(&self, sorter: &Sorter, work: impl Fn(&KeySlice) -> Result<()> + Sync) -> Result<()> {
-        let slices = sorter.slices(self.slice_entries());
-        try_each_bounded(slices.iter(), |slice| {
-            self.control.step("comparing keys", sorter.len() / slices.len(), Some(sorter.len() as u64))?;
-            work(slice)
-        })
-    }
-
-    /// The stored rows at these addresses, with the columns at `positions` filled.
-    pub(super) fn fetch(&self, rows: &[RowAt], positions: &[usize]) -> Result<RecordBatch> {
-        self.keyed.fetch(&self.view, rows, positions)
-    }
-
-    pub(super) fn describe_keys(&self, rows: &[RowAt]) -> Result<Vec<String>> {
-        let batch = self.fetch(rows, &self.keyed.identity.key)?;
-        Ok((0..rows.len()).map(|row| self.keyed.describe_key(&batch, row)).collect())
-    }
-
-    pub(super) fn place(&self, row: RowAt) -> String {
-        format!("{}, position {}", self.view.file(row.file()).file_path, row.position())
     }
 }

@@ -7,20 +7,17 @@ mod index;
 mod repair;
 mod report;
 mod rules;
+mod sample;
+mod subject;
 mod survey;
 
 use keyberg_hash::{Output, Profile};
-use keyberg_table::View;
-use keyberg_table::catalog::Version;
 pub use report::{CheckReport, Collisions, Fault, Repair};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
+pub(crate) use self::subject::Subject;
 use self::survey::Survey;
-use crate::definition::{Keyed, State};
-use crate::schema::Draft;
-use crate::settings::Budget;
-use crate::{Control, Error, Hashing, Job, Keep, KeyOptions, PartitionFilter, Result, Table};
+use crate::{Error, Job, Keep, KeyOptions, PartitionFilter, Result, Table};
 
 /// What to check, and whether to repair.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,7 +58,9 @@ impl Table {
             if let Some(fault) = found.faults.iter().find(|fault| history::needs_owner(fault)) {
                 let kind = table.keyed(&table.view(&table.load()?)?)?.definition.kind;
                 let (noun, Fault { description, remedy, .. }) = (kind.noun(), fault);
-                return Err(Error::input(format!("the table is {noun}, and `check --repair` does not choose among the rows of {description}; {remedy}")));
+                return Err(Error::input(format!(
+                    "the table is {noun}, and `check --repair` does not choose among the rows of {description}; {remedy}"
+                )));
             }
             let repair = repair::run(table, &options, &found, control)?;
             let after = if repair == Repair::default() { found } else { check()? };
@@ -70,38 +69,7 @@ impl Table {
     }
 }
 
-/// The data files to look at, and the definition that they are held to.
-pub(crate) struct Subject<'a> {
-    pub view: View,
-    pub keyed: Keyed,
-    /// None if the definition is not the table's own.
-    pub state: Option<State>,
-    pub files: Vec<u32>,
-    pub budget: Budget,
-    pub control: &'a Control,
-}
-
-impl<'a> Subject<'a> {
-    fn open(table: &Table, version: &Version, options: &CheckOptions, control: &'a Control) -> Result<Self> {
-        let (view, metadata) = (table.view(version)?, &version.metadata);
-        let (state, mut draft) = (State::of(metadata)?, Draft::of(metadata));
-        let hashing =
-            options.profile.map(|profile| Hashing { profile, output: options.hash_output, ..Hashing::default() });
-        let stated = hashing.map_or(Ok(options.key.clone()), |hashing| hashing.over_stored(&options.key, &draft))?;
-        let definition = match &state {
-            Some(state) => state.definition(metadata)?,
-            None => stated.clone().or(KeyOptions::declared_by(metadata)).define(&mut draft, Uuid::new_v4())?,
-        };
-        if let Some(added) = draft.fields().get(metadata.schema().as_struct().fields().len()) {
-            return Err(Error::input(format!("the table has no column {} to check", added.name)));
-        }
-        let mut keyed = Keyed::bind(definition, metadata)?;
-        keyed.hashes.iter_mut().for_each(|hash| hash.has_ghosts |= hashing.is_some());
-        stated.check_against(&keyed.definition, &draft)?;
-        let files = files::choose(&view, options)?;
-        Ok(Self { view, keyed, state, files, budget: table.warehouse.budget, control })
-    }
-
+impl Subject<'_> {
     fn check(mut self, table: &Table, options: &CheckOptions) -> Result<CheckReport> {
         let mut report = CheckReport {
             table: table.name().to_string(),

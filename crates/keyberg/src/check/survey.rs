@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::kernels::cmp::distinct;
 use keyberg_hash::collision_chance;
-use keyberg_lookup::{Entry, HashColumn};
+use keyberg_lookup::Entry;
 use keyberg_table::{RowAt, Split, StoredRows, try_each_bounded};
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
@@ -16,7 +14,7 @@ use super::index::Checksum;
 use super::report::{FaultKind, Tally};
 use super::{CheckReport, Collisions, Subject};
 use crate::Result;
-use crate::definition::{Kind, describe_value, ghost_rows};
+use crate::definition::{Kind, describe_value};
 
 const WRONG_HASHES: FaultKind = FaultKind {
     name: "wrong_hashes",
@@ -160,7 +158,8 @@ impl Reader<'_> {
             let is_of_key = identity.key_hash.as_ref().is_some_and(|of_key| of_key.position == hash.position);
             if is_of_key || has_values {
                 let computed = hash.compute(batch)?;
-                let wrong = differing_rows(hash, batch, &computed)?.into_iter().map(|row| positions[row]);
+                let wrong =
+                    keyed.wrong_or_missing_hashes(hash, batch, &computed)?.into_iter().map(|row| positions[row]);
                 wrong.filter(|&at| !dead.contains(at)).for_each(|at| wrong_hashes.add((RowAt::new(file, at), number)));
                 key_hashes = key_hashes.or(is_of_key.then_some(computed));
             }
@@ -182,24 +181,9 @@ impl Reader<'_> {
     }
 }
 
-/// The rows whose stored hash is not the computed one, those that lack one included.
-fn differing_rows(hash: &HashColumn, batch: &RecordBatch, computed: &ArrayRef) -> Result<Vec<usize>> {
-    let stored = batch.column(hash.position);
-    let ghosts = hash.has_ghosts.then(|| ghost_rows(stored));
-    let is_ghost = |row: usize| ghosts.as_ref().is_some_and(|ghosts| ghosts.value(row));
-    Ok(distinct(stored, computed)?.values().set_indices().filter(|&row| !is_ghost(row)).collect())
-}
-
 fn describe_wrong(subject: &Subject<'_>, row: RowAt, hash: usize) -> Result<String> {
     let (keyed, hash) = (&subject.keyed, &subject.keyed.hashes[hash]);
     let batch = subject.fetch(&[row], &[&keyed.identity.key[..], &[hash.position]].concat())?;
     let (key, stored) = (keyed.describe_key(&batch, 0), describe_value(&batch, hash.position, 0));
     Ok(format!("{key}: {} is {stored}", keyed.name(hash.position)))
-}
-
-impl Subject<'_> {
-    /// The rows in its files, dead ones too.
-    pub(crate) fn stored_rows(&self) -> u64 {
-        self.files.iter().map(|&file| self.view.file(file).record_count).sum()
-    }
 }

@@ -1,21 +1,26 @@
 //! The key definition: how it is stated, stored and applied. See spec/definition.md.
 
+mod describe;
+mod hashes;
 mod keyed;
 mod kind;
 mod lineage;
+mod options;
 mod realign;
+mod recovery;
 mod stated;
+mod stored;
 
+pub(crate) use describe::describe_value;
+pub(crate) use hashes::ghost_rows;
 use keyberg_hash::{Normalize, Recipe};
 pub use keyed::Keyed;
-pub(crate) use keyed::describe_value;
-pub(crate) use keyed::ghost_rows;
 pub use kind::{Kind, Provenance, Validity};
-pub(crate) use lineage::recover_lineage;
 pub use lineage::{Lookback, State};
+pub use options::{HashChoice, KeyOptions};
 pub(crate) use realign::realign;
+pub(crate) use recovery::recover_lineage;
 use serde::{Deserialize, Serialize};
-pub use stated::{HashChoice, KeyOptions};
 use uuid::Uuid;
 
 /// The column that holds a source's label.
@@ -105,5 +110,10 @@ impl Definition {
     /// Every column that holds a hash.
     pub fn hashes(&self) -> impl Iterator<Item = &Hash> {
         self.key_hash.iter().chain(&self.diff_hash).chain(self.kind.row_hash())
+    }
+
+    /// The field ids of the hash and audit columns.
+    pub(crate) fn filled(&self) -> impl Iterator<Item = i32> {
+        self.hashes().map(|hash| hash.column).chain(self.audit.into_iter().flatten())
     }
 }

@@ -2,17 +2,11 @@
 
 use keyberg_table::metadata::{Metadata, Update};
 
-use super::lineage::{definition_numbers, last_keyed_snapshot};
+use super::lineage::last_keyed_snapshot;
+use super::stored::definition_numbers;
 use super::{Definition, State};
 use crate::Result;
 use crate::schema::Draft;
-
-impl Definition {
-    /// The field ids of the hash and audit columns.
-    pub(crate) fn filled(&self) -> impl Iterator<Item = i32> {
-        self.hashes().map(|hash| hash.column).chain(self.audit.into_iter().flatten())
-    }
-}
 
 /// The update that undoes what a `rekey` that was rolled back did to keyberg's own columns, if there is one.
 pub(crate) fn realign(metadata: &Metadata) -> Result<Option<Update>> {

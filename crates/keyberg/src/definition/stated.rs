@@ -1,114 +1,16 @@
-//! A key definition as a caller states it.
-
-use std::fmt;
-use std::str::FromStr;
+//! From key options to a definition, and back.
 
 use iceberg::arrow::arrow_type_to_type;
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Type};
-use keyberg_hash::{Normalize, Recipe};
-use keyberg_table::metadata::Metadata;
-use serde::{Deserialize, Serialize};
+use keyberg_hash::Recipe;
 use uuid::Uuid;
 
-use super::{Definition, Hash, KeyColumn, Kind, Order, SOURCE};
+use super::{Definition, Hash, HashChoice, KeyColumn, KeyOptions, Kind, Order, SOURCE};
 use crate::schema::Draft;
 use crate::syntax::{parse_order, show_type};
 use crate::{Error, Result};
 
-/// A recipe for a hash column, or no such column.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct HashChoice(pub Option<Recipe>);
-
-impl FromStr for HashChoice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.eq_ignore_ascii_case("none") {
-            true => Ok(Self(None)),
-            false => text.parse().map(|recipe| Self(Some(recipe))).map_err(keyberg_lookup::unhashable),
-        }
-    }
-}
-
-impl TryFrom<String> for HashChoice {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<HashChoice> for String {
-    fn from(choice: HashChoice) -> Self {
-        choice.0.map_or("none".into(), |recipe| recipe.to_string())
-    }
-}
-
-/// What a call says about the key. On a table that has a definition, whatever is stated must agree with it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct KeyOptions {
-    /// The key columns, in order.
-    pub key: Option<Vec<String>>,
-    /// The order columns, each as `updated_at`, `priority asc` or `_source(erp, crm)`.
-    pub order_by: Option<Vec<String>>,
-    /// How text in the key is folded before it is compared and hashed.
-    pub normalize: Option<Normalize>,
-    /// The recipe of the key's hash; `xxhash64` by default.
-    pub key_hash: Option<HashChoice>,
-    /// The name of its column; `hash_id` by default.
-    pub key_hash_column: Option<String>,
-    /// The recipe of the values' hash; `sha256` by default.
-    pub diff_hash: Option<HashChoice>,
-    /// The name of its column; `hash_diff` by default.
-    pub diff_hash_column: Option<String>,
-    /// How text is folded for the values' hash.
-    pub diff_normalize: Option<Normalize>,
-    /// The columns of the values' hash; by default all that are not key, order, hash or audit columns.
-    pub values: Option<Vec<String>>,
-    /// Keeps `_ingested_at` and `_updated_at`.
-    pub audit: bool,
-    /// What those two are called, if they have been renamed.
-    #[serde(skip)]
-    pub audit_columns: Option<[String; 2]>,
-    /// A boolean column that marks deleted rows, which then stay in the table.
-    pub soft_delete: Option<String>,
-    /// Cuts the key's hash to this many bits, so that tests meet collisions.
-    #[doc(hidden)]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key_hash_bits: Option<u32>,
-}
-
 impl KeyOptions {
-    /// The key that a table's schema declares by its identifier fields, which may be none.
-    pub fn declared_by(metadata: &Metadata) -> Self {
-        let schema = metadata.schema();
-        let identifiers =
-            schema.as_struct().fields().iter().filter(|field| schema.identifier_field_ids().any(|id| id == field.id));
-        Self { key: Some(identifiers.map(|field| field.name.clone()).collect()), ..Self::default() }
-    }
-
-    /// These options, with whatever they leave out taken from `stored`.
-    #[must_use]
-    pub fn or(self, stored: Self) -> Self {
-        Self {
-            key: self.key.or(stored.key),
-            order_by: self.order_by.or(stored.order_by),
-            normalize: self.normalize.or(stored.normalize),
-            key_hash: self.key_hash.or(stored.key_hash),
-            key_hash_column: self.key_hash_column.or(stored.key_hash_column),
-            diff_hash: self.diff_hash.or(stored.diff_hash),
-            diff_hash_column: self.diff_hash_column.or(stored.diff_hash_column),
-            diff_normalize: self.diff_normalize.or(stored.diff_normalize),
-            values: self.values.or(stored.values),
-            audit: self.audit || stored.audit,
-            audit_columns: self.audit_columns.or(stored.audit_columns),
-            soft_delete: self.soft_delete.or(stored.soft_delete),
-            key_hash_bits: self.key_hash_bits.or(stored.key_hash_bits),
-        }
-    }
-
     /// The definition that these options make, adding to `draft` the columns that keyberg fills.
     ///
     /// A new table gets both hash columns. An adopted one keeps those that it has, and gets others only on request.
@@ -127,33 +29,13 @@ impl KeyOptions {
             &self.diff_hash,
             Recipe::sha256(),
         )?;
-        let mut stamp = |name| draft.ensure(name, PrimitiveType::Timestamptz.into());
-        let audit =
-            if self.audit { Some([stamp(self.audit_names()[0])?, stamp(self.audit_names()[1])?]) } else { None };
-        let filled: Vec<i32> = [&key_hash, &diff_hash]
-            .into_iter()
-            .flatten()
-            .map(|hash| hash.0)
-            .chain(audit.into_iter().flatten())
-            .collect();
+        let audit = self.audit.then(|| self.audit_ids(draft)).transpose()?;
+        let hashes = key_hash.iter().chain(&diff_hash).map(|(column, _)| *column);
+        let filled: Vec<i32> = hashes.chain(audit.into_iter().flatten()).collect();
         let ranked: Vec<i32> = key_ids.iter().copied().chain(order.iter().map(|order| order.column)).collect();
-        let values: Vec<i32> = match &self.values {
-            Some(names) => names.iter().map(|name| Ok(draft.find(name, "value column")?.id)).collect::<Result<_>>()?,
-            None => {
-                let is_value = |field: &&NestedFieldRef| {
-                    !filled.contains(&field.id)
-                        && !ranked.contains(&field.id)
-                        && Some(field.id) != soft_delete
-                        && field.name != SOURCE
-                };
-                draft.fields().iter().filter(is_value).map(|field| field.id).collect()
-            }
-        };
-        if let Some(field) = draft
-            .fields()
-            .iter()
-            .find(|field| filled.contains(&field.id) && (ranked.contains(&field.id) || values.contains(&field.id)))
-        {
+        let values = self.value_ids(draft, &[&filled, &ranked, soft_delete.as_slice()].concat())?;
+        let has_two_roles = |id: i32| filled.contains(&id) && (ranked.contains(&id) || values.contains(&id));
+        if let Some(field) = draft.fields().iter().find(|field| has_two_roles(field.id)) {
             return Err(Error::input(format!(
                 "keyberg fills column {}, so it cannot be a key, order or value column",
                 field.name
@@ -183,6 +65,20 @@ impl KeyOptions {
             soft_delete,
             salt,
         })
+    }
+
+    /// The stated value columns, or else all that are not `reserved`.
+    fn value_ids(&self, draft: &Draft, reserved: &[i32]) -> Result<Vec<i32>> {
+        if let Some(names) = &self.values {
+            return names.iter().map(|name| Ok(draft.find(name, "value column")?.id)).collect();
+        }
+        let others = draft.fields().iter().filter(|field| !reserved.contains(&field.id) && field.name != SOURCE);
+        Ok(others.map(|field| field.id).collect())
+    }
+
+    fn audit_ids(&self, draft: &mut Draft) -> Result<[i32; 2]> {
+        let [first, last] = self.audit_names().map(|name| draft.ensure(name, PrimitiveType::Timestamptz.into()));
+        Ok([first?, last?])
     }
 
     pub(crate) fn audit_names(&self) -> [&str; 2] {
@@ -301,30 +197,5 @@ impl Definition {
             soft_delete: self.soft_delete.map(name),
             key_hash_bits: self.key_hash.as_ref().and_then(|hash| hash.bits),
         }
-    }
-}
-
-/// As the flags of a command line.
-impl fmt::Display for KeyOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list =
-            |names: &Option<Vec<String>>| names.as_ref().filter(|names| !names.is_empty()).map(|names| names.join(","));
-        let folding = |normalize: Option<Normalize>| {
-            normalize.filter(|normalize| !normalize.is_none()).map(|normalize| normalize.to_string())
-        };
-        let flags = [
-            ("key", list(&self.key)),
-            ("order-by", list(&self.order_by)),
-            ("normalize", folding(self.normalize)),
-            ("key-hash", self.key_hash.clone().map(String::from)),
-            ("key-hash-column", self.key_hash_column.clone().filter(|name| name != "hash_id")),
-            ("diff-hash", self.diff_hash.clone().map(String::from)),
-            ("diff-hash-column", self.diff_hash_column.clone().filter(|name| name != "hash_diff")),
-            ("diff-normalize", folding(self.diff_normalize)),
-            ("values", list(&self.values)),
-            ("soft-delete", self.soft_delete.clone()),
-        ];
-        let stated = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?)));
-        f.write_str(&stated.chain(self.audit.then(|| "--audit".into())).collect::<Vec<_>>().join(" "))
     }
 }

@@ -304,7 +304,7 @@ impl Conformer {
                 "it is not the table's {} hash of the row; keyberg fills this column, so leave it out or rename it",
                 hash.recipe
             );
-            let rows = Keyed::wrong_hashes(hash, &self.arrange(raw, None, &[])?)?.into_iter().filter(is_upsert);
+            let rows = keyed.wrong_hashes(hash, &self.arrange(raw, None, &[])?)?.into_iter().filter(is_upsert);
             faults.extend(rows.map(|row| (row, Some(hash.position), reason.clone())));
         }
         self.set_aside(raw, faults, marks)

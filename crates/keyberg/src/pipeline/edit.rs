@@ -121,7 +121,7 @@ impl Edit<'_> {
 
 fn refuse_wrong_hashes(keyed: &Keyed, rows: &RecordBatch) -> Result<()> {
     for hash in keyed.hashes.iter().filter(|hash| !rows.column(hash.position).data_type().is_null()) {
-        if let Some(&row) = Keyed::wrong_hashes(hash, rows)?.first() {
+        if let Some(&row) = keyed.wrong_hashes(hash, rows)?.first() {
             return Err(Error::input(format!(
                 "the {} given for key {} is not the table's {} hash of the row; keyberg fills this column, so leave it out",
                 keyed.name(hash.position),

@@ -125,6 +125,33 @@ fn a_rollback_still_counts_when_every_snapshot_of_ours_has_expired() {
     }
 }
 
+/// Other engines commit, expire all our snapshots, and lose the metadata files that had them.
+fn bury(table: &Fixture) {
+    (0..2).for_each(|_| table.engine().append("id,v / 9,9"));
+    table.engine().expire();
+    for entry in table.engine().version().unwrap().metadata.metadata_log() {
+        std::fs::remove_file(entry.metadata_file.trim_start_matches("file://")).unwrap();
+    }
+}
+
+#[test]
+fn without_its_lineage_a_batch_counts_as_loaded_only_if_the_table_has_a_file_of_it() {
+    let last = |table: &Fixture| table.last_batch_id("w").wait().unwrap();
+    let table = rolled_back();
+    bury(&table);
+    assert_eq!([4, 5].map(|number| load(&table, number)), [false, true]);
+
+    let table = rolled_back();
+    load(&table, 5);
+    bury(&table);
+    assert_eq!(last(&table), Some(5));
+
+    let table = rolled_back();
+    table.engine().compact();
+    bury(&table);
+    assert_eq!(last(&table), None);
+}
+
 #[test]
 fn a_rollback_by_another_engine_rewinds_the_definition() {
     let table = Fixture::keyed("id", "id,v / 1,a");

@@ -4,6 +4,7 @@ mod check;
 mod hash;
 mod rekey;
 mod repair;
+mod widening;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
