@@ -20,15 +20,6 @@ pub(super) struct Built {
     pub replaces: Option<u32>,
 }
 
-fn own_columns(layout: &Layout<'_>) -> impl Iterator<Item = usize> {
-    (0..layout.keyed.columns().fields().len()).filter(|at| !layout.keyed.filled.contains(at))
-}
-
-/// What is fetched of a version that may be written again. Its hashes are cheaper to compute than to read.
-pub(super) fn stored_columns(layout: &Layout<'_>) -> Vec<usize> {
-    own_columns(layout).chain(layout.keyed.carried()).collect()
-}
-
 pub(super) fn build(
     context: Context<'_>,
     layout: &Layout<'_>,
@@ -55,7 +46,7 @@ fn build_alike(context: Context<'_>, layout: &Layout<'_>, stored: &RecordBatch, 
     let is_kept = |at: usize| {
         rows[0].version.prints.is_some() || keyed.identity.key.contains(&at) || keyed.columns().fields()[at].required
     };
-    let copied: Vec<usize> = own_columns(layout).filter(|&at| !is_interval(at) && is_kept(at)).collect();
+    let copied: Vec<usize> = layout.own_columns().filter(|&at| !is_interval(at) && is_kept(at)).collect();
     let mut arrays = vec![Arc::new(NullArray::new(rows.len())) as ArrayRef; stored.num_columns()];
     let (mut from_stored, mut from_batch) = (Vec::new(), Vec::new());
     versions().for_each(|version| match version.origin {

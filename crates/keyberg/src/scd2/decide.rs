@@ -2,12 +2,14 @@
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
+use keyberg_hash::unrank;
 use rayon::prelude::*;
 
-use super::build::{Built, build, stored_columns};
-use super::layout::{Intervals, Layout};
+use super::build::{Built, build};
+use super::intervals::Intervals;
+use super::layout::Layout;
 use super::timeline::{Change, Origin, Prints, Refusal, Rules, Timeline, Version};
-use crate::pipeline::{Context, Decision, Entry, Plan, RowAt, key_groups, par_key_groups};
+use crate::pipeline::{Context, Decision, Entry, KeyGroup, Plan, RowAt, key_groups, par_key_groups};
 use crate::{Error, Result, time};
 
 /// An entity that its entries do not settle.
@@ -54,22 +56,48 @@ fn settle<'a>(
             {
                 decision.counts.unchanged += 1
             }
-            _ => unsettled.push(Unsettled { incoming: group.incoming, stored: around(group.incoming, group.stored) }),
+            _ => unsettled.push(Unsettled { incoming: group.incoming, stored: around(group, rules) }),
         }
     }
     plan.record(decision);
     unsettled
 }
 
-/// The versions from the last that starts before the changes to the first that starts after them.
-fn around(incoming: &[Entry], stored: &[Entry]) -> Vec<Entry> {
+/// The versions from the last that starts before the changes to the first that starts after them; with untracked
+/// columns, to the newest.
+fn around(KeyGroup { incoming, stored }: KeyGroup<'_>, rules: Rules) -> Vec<Entry> {
     let (earliest, latest) = (incoming[0].rank, incoming[incoming.len() - 1].rank);
     let starts = stored.iter().map(|old| old.rank);
     let first = starts.clone().filter(|&start| start < earliest).max().unwrap_or(0);
-    let last = starts.filter(|&start| start > latest).min().unwrap_or(u64::MAX);
+    let last = starts.filter(|&start| start > latest && !rules.has_untracked).min().unwrap_or(u64::MAX);
     let mut around: Vec<Entry> = stored.iter().filter(|old| (first..=last).contains(&old.rank)).copied().collect();
     around.sort_unstable_by_key(|old| old.rank);
     around
+}
+
+/// The entities' stored versions, and their addresses, which ascend.
+///
+/// Scattered rows cost the decoding of whole pages, so the key comes from the batch and the start from the entry.
+fn fetch<'a>(
+    context: Context<'_>,
+    layout: &Layout<'_>,
+    entities: impl Iterator<Item = &'a Unsettled<'a>>,
+) -> Result<(Vec<RowAt>, RecordBatch)> {
+    let of_entity =
+        |entity: &'a Unsettled<'a>| entity.stored.iter().map(|old| (old.at, old.rank, entity.incoming[0].at));
+    let mut versions: Vec<_> = entities.flat_map(of_entity).collect();
+    versions.par_sort_unstable();
+    let (addresses, ranks, namesakes): (Vec<RowAt>, Vec<u64>, Vec<RowAt>) = versions.into_iter().collect();
+    let mut arrays = context.fetch(&addresses, &layout.fetched_columns())?.columns().to_vec();
+    let key = layout.exact_key();
+    let keys = context.incoming.gather(&namesakes, &key)?;
+    key.into_iter().for_each(|at| arrays[at] = keys.column(at).clone());
+    arrays[layout.valid_from] = match unrank(&ranks, layout.time_type(), true) {
+        Some(starts) => starts,
+        None => context.fetch(&addresses, &[layout.valid_from])?.column(layout.valid_from).clone(),
+    };
+    let rows = layout.keyed.columns().batch(arrays, addresses.len())?;
+    Ok((addresses, rows))
 }
 
 struct Reviser<'a> {
@@ -88,15 +116,13 @@ struct Reviser<'a> {
 impl<'a> Reviser<'a> {
     fn new(context: Context<'a>, layout: &'a Layout<'a>, rules: Rules, shares: &[Vec<Unsettled<'_>>]) -> Result<Self> {
         let entities = || shares.iter().flatten();
-        let mut addresses: Vec<RowAt> = entities().flat_map(|entity| &entity.stored).map(|old| old.at).collect();
-        addresses.par_sort_unstable();
-        let rows = context.fetch(&addresses, &stored_columns(layout))?;
+        let (addresses, rows) = fetch(context, layout, entities())?;
         let tracked = || -> Result<_> {
             let changes: Vec<RowAt> = entities().flat_map(|entity| entity.incoming).map(|new| new.at).collect();
             let prints = layout.tracked_prints(&context.incoming.gather(&changes, &layout.tracked)?)?;
             Ok((layout.tracked_prints(&rows)?, changes.into_iter().zip(prints).collect()))
         };
-        let tracked = (layout.tracked != layout.payload).then(tracked).transpose()?;
+        let tracked = rules.has_untracked.then(tracked).transpose()?;
         let (intervals, whole) = (layout.intervals(&rows)?, layout.whole_prints(&rows)?);
         Ok(Self { context, layout, rules, addresses, rows, intervals, whole, tracked })
     }

@@ -35,8 +35,7 @@ pub(super) fn define(form: &Scd2, options: &KeyOptions, draft: &mut Draft, salt:
     .define(draft, salt)?;
     let key: Vec<i32> = definition.key.iter().map(|key| key.column).collect();
     let mut reserved = [Kind::Scd2(validity.clone()).columns(), key.clone(), vec![start.id]].concat();
-    reserved.extend(definition.hashes().map(|hash| hash.column).chain(row_hash));
-    reserved.extend(definition.audit.into_iter().flatten());
+    reserved.extend(definition.filled().chain(row_hash));
     if let Some(twice) = draft.fields().iter().find(|field| reserved.iter().filter(|&&id| id == field.id).count() > 1) {
         return Err(Error::input(format!("column {} is given two roles in the dimension", twice.name)));
     }

@@ -1,16 +1,15 @@
-//! Where a dimension keeps what, and how its intervals are read.
+//! Where a dimension keeps what.
 
-use arrow::array::{Array, AsArray, BooleanArray, Int64Array, ListArray, RecordBatch};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use iceberg::spec::NestedFieldRef;
 use keyberg_input::ReadOptions;
 use keyberg_lookup::unhashable;
-use keyberg_table::arrow_field;
 use rayon::prelude::*;
 
+use super::intervals::Intervals;
 use crate::definition::{Definition, Keyed, Kind, SOURCE, Validity};
-use crate::{Condition, Error, Result, time};
+use crate::{Error, Result, time};
 
 /// A dimension's columns, by their position in the table.
 pub(crate) struct Layout<'a> {
@@ -30,7 +29,7 @@ pub(crate) struct Layout<'a> {
 pub(super) fn tracked_ids(definition: &Definition, validity: &Validity, fields: &[NestedFieldRef]) -> Vec<i32> {
     let mut reserved = definition.kind.columns();
     reserved.extend(definition.key.iter().map(|key| key.column).chain(definition.order.iter().map(|by| by.column)));
-    reserved.extend(definition.hashes().map(|hash| hash.column).chain(definition.audit.into_iter().flatten()));
+    reserved.extend(definition.filled());
     let attributes = fields.iter().filter(|field| !reserved.contains(&field.id) && field.name != SOURCE);
     validity.tracked.clone().unwrap_or_else(|| attributes.map(|field| field.id).collect())
 }
@@ -67,6 +66,32 @@ impl<'a> Layout<'a> {
         [self.valid_from, self.valid_to].into_iter().chain(self.is_current).collect()
     }
 
+    /// Whether some of a row's values make no version.
+    pub(super) fn has_untracked(&self) -> bool {
+        self.tracked != self.payload
+    }
+
+    /// The columns that keyberg does not fill.
+    pub(super) fn own_columns(&self) -> impl Iterator<Item = usize> {
+        (0..self.keyed.columns().fields().len()).filter(|at| !self.keyed.filled.contains(at))
+    }
+
+    /// What it takes to write a version again. Its hashes are cheaper to compute than to read.
+    pub(super) fn stored_columns(&self) -> Vec<usize> {
+        self.own_columns().chain(self.keyed.carried()).collect()
+    }
+
+    /// The key columns that all rows of an entity spell alike.
+    pub(super) fn exact_key(&self) -> Vec<usize> {
+        self.keyed.identity.key.iter().copied().filter(|at| !self.payload.contains(at)).collect()
+    }
+
+    /// Of the stored columns, those that neither a version's entry nor its entity's row in the batch gives.
+    pub(super) fn fetched_columns(&self) -> Vec<usize> {
+        let key = self.exact_key();
+        self.stored_columns().into_iter().filter(|at| *at != self.valid_from && !key.contains(at)).collect()
+    }
+
     /// The value fingerprint that each row has, or would have as a current version.
     pub(super) fn whole_prints(&self, rows: &RecordBatch) -> Result<Vec<u64>> {
         in_shares(rows, |rows| {
@@ -87,16 +112,12 @@ impl<'a> Layout<'a> {
 
     /// Reads the intervals of a batch of the table's columns.
     pub fn intervals(&self, rows: &RecordBatch) -> Result<Intervals> {
-        let lists = self.observed.and_then(|at| rows.column(at).as_list_opt::<i32>());
-        Ok(Intervals {
-            starts: time::numbers(rows.column(self.valid_from))?,
-            ends: time::numbers(rows.column(self.valid_to))?,
-            flags: self.is_current.and_then(|at| rows.column(at).as_boolean_opt().cloned()),
-            observed: lists
-                .map(|lists| time::numbers(lists.values()).map(|times| (lists.clone(), times)))
-                .transpose()?,
-            open_end: self.open_end,
-        })
+        let mut intervals = Intervals::new(rows.column(self.valid_from), rows.column(self.valid_to), self.open_end)?;
+        intervals.flags = self.is_current.and_then(|at| rows.column(at).as_boolean_opt().cloned());
+        if let Some(lists) = self.observed.and_then(|at| rows.column(at).as_list_opt::<i32>()) {
+            intervals.observed = Some((lists.clone(), time::numbers(lists.values())?));
+        }
+        Ok(intervals)
     }
 
     /// Refuses to adopt a table that marks its current versions with another end.
@@ -122,88 +143,4 @@ fn in_shares(rows: &RecordBatch, prints: impl Fn(&RecordBatch) -> Result<Vec<u64
     const SHARE: usize = 8 << 10;
     let share = |start| prints(&rows.slice(start, SHARE.min(rows.num_rows() - start)));
     Ok((0..rows.num_rows()).into_par_iter().step_by(SHARE).map(share).collect::<Result<Vec<_>>>()?.concat())
-}
-
-/// When each row of a batch holds.
-pub(crate) struct Intervals {
-    starts: Int64Array,
-    ends: Int64Array,
-    flags: Option<BooleanArray>,
-    observed: Option<(ListArray, Int64Array)>,
-    open_end: Option<i64>,
-}
-
-impl Intervals {
-    /// A version without a start has always held.
-    pub fn start(&self, row: usize) -> i64 {
-        if self.starts.is_valid(row) { self.starts.value(row) } else { i64::MIN }
-    }
-
-    /// None for a current version.
-    pub fn end(&self, row: usize) -> Option<i64> {
-        let end = self.ends.is_valid(row).then(|| self.ends.value(row));
-        end.filter(|&end| self.open_end.is_none_or(|open| end < open))
-    }
-
-    /// What `is_current` says, if anything.
-    pub fn flag(&self, row: usize) -> Option<bool> {
-        self.flags.as_ref().filter(|flags| flags.is_valid(row)).map(|flags| flags.value(row))
-    }
-
-    /// Whether the row contradicts itself.
-    pub fn is_broken(&self, row: usize) -> bool {
-        let end = self.end(row);
-        self.starts.is_null(row)
-            || end.is_some_and(|end| end < self.start(row))
-            || self.flag(row).is_some_and(|flag| flag != end.is_none())
-    }
-
-    pub(super) fn observed(&self, row: usize) -> &[i64] {
-        let Some((lists, times)) = self.observed.as_ref().filter(|(lists, _)| lists.is_valid(row)) else { return &[] };
-        &times.values()[lists.value_offsets()[row] as usize..lists.value_offsets()[row + 1] as usize]
-    }
-}
-
-/// Passes the versions that hold at a business time.
-#[derive(Debug)]
-pub(crate) struct ValidAt {
-    columns: Vec<String>,
-    time: i64,
-    open_end: Option<i64>,
-}
-
-impl ValidAt {
-    /// For a table with this definition and these columns.
-    pub fn new(text: &str, definition: Option<&Definition>, fields: &[NestedFieldRef]) -> Result<Self> {
-        let not_one =
-            || Error::input("--valid-at needs an SCD2 dimension; --as-of reads any table as it was at a time");
-        let definition = definition.ok_or_else(not_one)?;
-        let (Kind::Scd2(validity), [start]) = (&definition.kind, definition.order.as_slice()) else {
-            return Err(not_one());
-        };
-        let field = |id: i32| fields.iter().find(|field| field.id == id).ok_or_else(not_one);
-        let (start, end) = (field(start.column)?, field(validity.valid_to)?);
-        let data_type = arrow_field(start)?.data_type().clone();
-        let time = time::parse(text, &data_type, &ReadOptions::default()).or_else(|error| match data_type {
-            // An instant falls on a day.
-            DataType::Date32 => {
-                crate::syntax::parse_instant(text, &ReadOptions::default()).map(|time| time.div_euclid(86_400_000_000))
-            }
-            _ => Err(error),
-        })?;
-        Ok(Self { columns: vec![start.name.clone(), end.name.clone()], time, open_end: validity.open_end })
-    }
-}
-
-impl Condition for ValidAt {
-    fn columns(&self) -> Vec<String> {
-        self.columns.clone()
-    }
-
-    fn evaluate(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
-        let (starts, ends) = (time::numbers(rows.column(0))?, time::numbers(rows.column(1))?);
-        let intervals = Intervals { starts, ends, flags: None, observed: None, open_end: self.open_end };
-        let holds = |row| intervals.start(row) <= self.time && intervals.end(row).is_none_or(|end| self.time < end);
-        Ok(BooleanBuffer::collect_bool(rows.num_rows(), holds))
-    }
 }

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use keyberg_table::{Scalar, Split};
 use roaring::RoaringBitmap;
 
-use super::build::{Built, build, stored_columns};
+use super::build::{Built, build};
 use super::layout::Layout;
 use super::timeline::{Origin, Prints, Version};
 use crate::pipeline::{Context, Decision, Plan, RowAt, RowSet};
@@ -29,7 +29,7 @@ pub(super) fn close(
         matched[file as usize].len() < data.record_count && !(has_ended && data.null_count(end.id) == Some(0))
     };
     let files: Vec<u32> = view.file_numbers().into_iter().filter(may_hold_later).collect();
-    let kept = stored_columns(layout);
+    let kept = layout.stored_columns();
     view.for_each_split(&files, |split| {
         let mut rows = RoaringBitmap::new();
         rows.insert_range(split.group.rows.clone());

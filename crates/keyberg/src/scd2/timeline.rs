@@ -1,6 +1,8 @@
 //! One entity's history. Its versions are taken apart into the events that made them, the batch's events are added,
 //! and versions are made again: so the order of arrival cannot matter. No I/O.
 
+use foldhash::HashMap;
+
 use crate::Counts;
 use crate::pipeline::RowAt;
 
@@ -51,6 +53,8 @@ pub(super) struct Change {
 pub(super) struct Rules {
     /// Whether the table keeps the times of unchanged rows and of deletes.
     pub has_list: bool,
+    /// Whether some columns make no version.
+    pub has_untracked: bool,
     pub is_snapshot: bool,
     /// Up to this time, snapshots have left such times unrecorded.
     pub last_snapshot: Option<i64>,
@@ -102,15 +106,21 @@ impl Event {
 pub(super) struct Timeline {
     stored: Vec<Event>,
     events: Vec<Event>,
+    /// With untracked columns, the last stored time of each tracked value.
+    last_seen: HashMap<u64, i64>,
     /// What became of the changes so far.
     pub counts: Counts,
 }
 
 impl Timeline {
     /// The versions that take the place of `stored`, which are consecutive and reach one version past the changes on
-    /// either side. Both lists ascend in time.
+    /// either side, or with untracked columns to the newest. Both lists ascend in time.
     pub fn revise(&mut self, rules: Rules, stored: &[Version], changes: &[Change]) -> Result<Vec<Version>, Refusal> {
         self.take_apart(stored)?;
+        if rules.has_untracked {
+            self.last_seen =
+                self.stored.iter().filter_map(|event| Some((tracked(event.prints)?, event.time))).collect();
+        }
         self.add(rules, changes)?;
         self.count();
         Ok(self.versions(rules))
@@ -157,6 +167,10 @@ impl Timeline {
                 continue;
             }
             let replaced = in_force.filter(|event| event.time == change.time);
+            if rules.has_untracked && replaced.is_some() && self.may_be_replayed(until - 1, change) {
+                self.counts.unchanged += 1;
+                continue;
+            }
             self.events.extend(&self.stored[copied..until - usize::from(replaced.is_some())]);
             copied = until;
             self.events.push(Event {
@@ -169,6 +183,17 @@ impl Timeline {
         }
         self.events.extend(&self.stored[copied..]);
         Ok(())
+    }
+
+    /// Whether a row at the time of a stored event may be the row that made it, whatever its untracked values.
+    ///
+    /// A late row leaves both halves of a version with the untracked values of the second. A first half is known only
+    /// by its tracked values coming back.
+    fn may_be_replayed(&self, event: usize, change: &Change) -> bool {
+        let values = tracked(change.prints);
+        let ends_version = self.stored.get(event + 1).is_some_and(|next| tracked(next.prints) != values);
+        let comes_back = values.and_then(|values| self.last_seen.get(&values)).is_some_and(|&last| last > change.time);
+        tracked(self.stored[event].prints) == values && ends_version && comes_back
     }
 
     fn count(&mut self) {

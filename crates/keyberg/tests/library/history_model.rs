@@ -92,6 +92,28 @@ fn a_dimension_is_the_same_however_its_rows_arrive() {
 }
 
 #[test]
+fn a_replay_commits_nothing_whatever_the_untracked_columns_hold() {
+    for_each_seed(4, |seed| {
+        let (mut random, table) = (Rng::with_seed(seed), Fixture::new());
+        let mut events = settled(&events(&mut random, 80, true));
+        random.shuffle(&mut events);
+        let load = |events: &[Event]| {
+            let noted = text(events)
+                .split(" / ")
+                .skip(1)
+                .map(|line| format!(" / {line},{}", line.replace(',', ";")))
+                .collect::<String>();
+            let write = table.scd2(csv(&format!("id,v,t,op,note{noted}"))).key(["id"]).valid_from("t").track(["v"]);
+            write.delete_when("op=D".parse::<Equals>().unwrap()).wait().unwrap().snapshot_id
+        };
+        let batches = batches(&mut random, &events);
+        batches.iter().for_each(|batch| _ = load(batch));
+        assert!(batches.into_iter().chain([&events[..]]).all(|batch| load(batch).is_none()));
+        assert_matches_model(&table, &events);
+    });
+}
+
+#[test]
 fn corrections_leave_the_dimension_that_the_right_rows_would_have_made() {
     for_each_seed(4, |seed| {
         let mut random = Rng::with_seed(seed);

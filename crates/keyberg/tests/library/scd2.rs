@@ -1,7 +1,8 @@
 use keyberg::{CheckOptions, Dimension, Equals, Report, Result, ScanOptions, Table};
+use serde_json::json;
 
 use crate::history_support::{refused, unkeyed};
-use crate::support::{Fixture, csv, lines, rows};
+use crate::support::{Fixture, csv, lines, options, rows};
 
 /// Loads changes with the columns `id,v,t,op`, where `t` is a whole number.
 fn changes(table: &Table, text: &str) -> Result<Report> {
@@ -90,6 +91,31 @@ fn untracked_columns_are_overwritten_by_newer_rows_only() {
     assert_eq!(rows(&table, "valid_from,v,note"), ["1,A,a", "3,B,newest"]);
     assert_eq!(load("1,B,b,3").unwrap().snapshot_id, None);
     refused(table.scd2(csv("id,v,note,t / 1,A,a,1")).valid_from("t").track(["note"]).wait(), "the table: --track v");
+}
+
+#[test]
+fn a_replay_after_a_split_changes_nothing_and_other_versions_take_corrections() {
+    let table = Fixture::new();
+    let load = |text: &str| {
+        table.scd2(csv(&format!("id,v,note,t / {text}"))).key(["id"]).valid_from("t").track(["v"]).wait().unwrap()
+    };
+    let batches = ["1,A,first,1", "1,A,second,2", "1,A,newest,7", "1,B,b,3", "1,C,c,5"];
+    batches.iter().for_each(|batch| _ = load(batch));
+    assert_eq!(rows(&table, "valid_from,v,note"), ["1,A,newest", "3,B,b", "5,C,c", "7,A,newest"]);
+    assert_eq!(batches.map(|batch| load(batch).snapshot_id), [None; 5]);
+    assert_eq!(load(&batches.join(" / ")).snapshot_id, None);
+    assert_eq!(load("1,B,mended,3 / 1,A,mended,7").counts.updated, 2);
+    assert_eq!(rows(&table, "valid_from,v,note"), ["1,A,newest", "3,B,mended", "5,C,c", "7,A,mended"]);
+}
+
+#[test]
+fn a_closed_version_keeps_its_own_spelling_of_a_folded_key() {
+    let table = Fixture::new();
+    for batch in ["id,n,v,t / a,1,A,1", "id,n,v,t / A,1,B,2"] {
+        let write = table.scd2(csv(batch)).with_options(options(json!({"key": ["id", "n"], "normalize": "upper"})));
+        write.valid_from("t").wait().unwrap();
+    }
+    assert_eq!(rows(&table, "valid_from,id,n,v"), ["1,a,1,A", "2,A,1,B"]);
 }
 
 #[test]
