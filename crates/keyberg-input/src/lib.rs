@@ -42,3 +42,4 @@ pub use options::{DateOrder, DecimalMark, Delimiter, Format, ReadOptions};
 pub use part::{BadRows, Origin, Part, Rejected, Rows, Wanted};
 pub use source::Source;
 pub use store::Blob;
+pub use typed::Piece;

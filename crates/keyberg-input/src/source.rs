@@ -16,7 +16,7 @@ use crate::options::{Format, ReadOptions};
 use crate::part::Part;
 use crate::store::{Blob, Store};
 use crate::text::TextSource;
-use crate::typed::TypedSource;
+use crate::typed::{Piece, TypedSource};
 
 /// A file up to this size is fetched whole to be opened, which saves several small reads.
 const SMALL_FILE: u64 = 64 << 10;
@@ -76,6 +76,16 @@ impl Source {
     /// Takes a stream of Arrow batches. Its [`parts`](Self::parts) can be asked for once.
     pub fn from_stream(name: &str, reader: Box<dyn RecordBatchReader + Send>, options: &ReadOptions) -> Source {
         Self::typed(TypedSource::from_stream(name, reader, options))
+    }
+
+    /// A source of this one's name and size, whose columns the caller makes, a piece at a time.
+    pub fn derived(
+        &self,
+        schema: SchemaRef,
+        options: &ReadOptions,
+        pieces: impl Fn() -> Vec<Box<dyn Piece>> + Send + Sync + 'static,
+    ) -> Source {
+        Source { size: self.size, ..Self::typed(TypedSource::derived(&self.name, schema, Box::new(pieces), options)) }
     }
 
     /// The name that messages use.

@@ -41,16 +41,21 @@ enum Body {
     Parquet(Arc<ParquetFile>),
     IpcFile(Arc<IpcFile>),
     IpcStream(Store),
+    Derived(Derivation),
 }
 
 /// A run of rows whose columns can be loaded as they are stored.
-trait Piece: Send + Sync {
+#[expect(clippy::len_without_is_empty, reason = "a piece is never empty")]
+pub trait Piece: Send + Sync {
+    /// The number of rows.
     fn len(&self) -> usize;
     /// Loads these columns, which are ascending and distinct.
     fn load(&self, columns: &[usize]) -> Result<Vec<ArrayRef>>;
+    /// As [`Part::is_cheap_to_reread`].
     fn is_cheap_to_reread(&self) -> bool;
 }
 
+type Derivation = Box<dyn Fn() -> Vec<Box<dyn Piece>> + Send + Sync>;
 type Pieces = Box<dyn Iterator<Item = Result<Box<dyn Piece>>> + Send>;
 
 impl TypedSource {
@@ -71,6 +76,10 @@ impl TypedSource {
 
     pub fn from_stream(name: &str, reader: Box<dyn RecordBatchReader + Send>, options: &ReadOptions) -> Self {
         Self::new(name, reader.schema(), Body::Stream(Mutex::new(Some(reader))), options)
+    }
+
+    pub fn derived(name: &str, schema: SchemaRef, pieces: Derivation, options: &ReadOptions) -> Self {
+        Self::new(name, schema, Body::Derived(pieces), options)
     }
 
     pub fn parquet(name: &str, store: Store, options: &ReadOptions) -> Result<Self> {
@@ -115,6 +124,7 @@ impl TypedSource {
             }
             Body::Parquet(file) => file.pieces(),
             Body::IpcFile(file) => file.pieces(),
+            Body::Derived(pieces) => Box::new(pieces().into_iter().map(Ok)),
             Body::IpcStream(store) => {
                 let mut stream = IpcStream::stored(&name, store)?;
                 batches::pieces(name, schema, part::until_error(move || stream.next_batch()), false)

@@ -7,10 +7,12 @@ mod loading;
 mod model;
 mod plan;
 mod satellite;
+mod sources;
 mod stage;
+mod staged;
 mod unique;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -22,6 +24,7 @@ pub use self::hub::Hub;
 pub use self::loading::Loading;
 pub use self::model::Model;
 use self::plan::{Load, Planner};
+use self::stage::Stage;
 use crate::schema::list_names;
 use crate::{BatchId, Control, Error, Input, Job, Report, Result, Warehouse, WriteOptions, pipeline};
 
@@ -60,7 +63,7 @@ pub struct VaultReport {
 }
 
 impl Warehouse {
-    /// Reads the sources once, and loads the model's hubs, then its links, then its satellites.
+    /// Hashes the sources once, and loads the model's hubs, then its links, then its satellites.
     ///
     /// Each table is one snapshot. A load that stops halfway is completed by running it again.
     pub fn vault(&self, model: Model, input: impl Into<Input>, options: VaultOptions) -> Job<VaultReport> {
@@ -83,6 +86,12 @@ fn chosen(mut loads: Vec<Load>, only: Option<&[String]>) -> Result<Vec<Load>> {
     Ok(loads)
 }
 
+/// The staged columns that any of the tables takes.
+fn fed_columns(loads: &[Load]) -> Vec<usize> {
+    let feeds = loads.iter().flat_map(|load| &load.feeds);
+    feeds.flatten().map(|(_, column)| *column).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 fn load_all(
     warehouse: &Warehouse,
     model: &Model,
@@ -97,11 +106,11 @@ fn load_all(
     let (stager, loads) = Planner::plan(warehouse, model, options, &sources)?;
     let loads = chosen(loads, options.only.as_deref())?;
     let bad_rows = if options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
-    let stage = Arc::new(stager.run(sources, bad_rows, warehouse.budget, control)?);
+    let stage = Arc::new(Stage::fill(stager, sources, &fed_columns(&loads), bad_rows, warehouse.budget, control)?);
     if let Some(path) = &options.rejects {
-        pipeline::write_rejects(path, stage.rejected.iter())?;
+        pipeline::write_rejects(path, stage.rejected())?;
     }
-    let mut report = VaultReport { tables: Vec::new(), rejected: stage.rejected.len() as u64 };
+    let mut report = VaultReport { tables: Vec::new(), rejected: stage.rejected().count() as u64 };
     for Load { table, place, form, key, layout, feeds } in loads {
         let input = feeds.iter().map(|feed| stage.input(feed, &options.read)).fold(Input::default(), Input::and);
         let options = WriteOptions {

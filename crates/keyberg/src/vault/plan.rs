@@ -1,25 +1,17 @@
 //! Turns a model into what to stage, and a load for each table.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, FieldRef, Schema};
-use iceberg::spec::NestedField;
 use keyberg_hash::Profile;
-use keyberg_input::{Hints, Source, infer_schema};
-use keyberg_table::arrow_field;
-use toml::Spanned;
 
 use super::link::Link;
 use super::model::{HubEntry, LinkEntry, Name, SatelliteEntry, in_order};
 use super::satellite::Satellite;
-use super::stage::{Staged, Stager};
+use super::sources::Sources;
+use super::staged::{Staged, Stager};
 use super::{Hub, Loading, Model, VaultOptions};
-use crate::input::{OpenSource, unreadable};
+use crate::input::OpenSource;
 use crate::pipeline::Form;
 use crate::schema::{Draft, list_names, position_of};
-use crate::syntax::parse_type;
-use crate::{Error, HashChoice, KeyOptions, Result, Table, TableOptions, Warehouse};
+use crate::{HashChoice, KeyOptions, Result, Table, TableOptions, Warehouse};
 
 /// A table's columns, each with the staged column that fills it.
 type Feed = Vec<(String, usize)>;
@@ -45,12 +37,8 @@ struct Target {
 pub(super) struct Planner<'a> {
     warehouse: &'a Warehouse,
     model: &'a Model,
-    options: &'a VaultOptions,
-    sources: &'a [OpenSource],
+    sources: Sources<'a>,
     loading: Loading,
-    /// The source's columns that are part of a key, and so stay text if they are read from text.
-    keys: Vec<String>,
-    inferred: OnceCell<Schema>,
     stager: Stager,
     loads: Vec<Load>,
 }
@@ -73,24 +61,10 @@ impl<'a> Planner<'a> {
             record_source_column: file.record_source_column.clone(),
             ghost: file.ghosts,
         };
-        let mut keys: Vec<Name> = file.hubs.values().flat_map(HubEntry::source_columns).cloned().collect();
-        for link in file.links.values() {
-            keys.extend(model.roles(link)?.into_iter().flat_map(|role| role.from).chain(link.dependent.clone()));
-        }
-        let keys = keys.into_iter().map(Spanned::into_inner).chain([loading.names()[1].to_owned()]).collect();
+        let sources = Sources::new(sources, model, options, &loading)?;
         let stager =
             Stager { columns: Vec::new(), recipe: file.hashing.key_recipe(), normalize: file.hashing.folding() };
-        let mut planner = Self {
-            warehouse,
-            model,
-            options,
-            sources,
-            loading,
-            keys,
-            inferred: OnceCell::new(),
-            stager,
-            loads: Vec::new(),
-        };
+        let mut planner = Self { warehouse, model, sources, loading, stager, loads: Vec::new() };
         in_order(&file.hubs).into_iter().try_for_each(|(name, hub)| planner.hub(name, hub))?;
         in_order(&file.links).into_iter().try_for_each(|(name, link)| planner.link(name, link))?;
         in_order(&file.satellites).into_iter().try_for_each(|(name, entry)| planner.satellite(name, entry))?;
@@ -109,19 +83,9 @@ impl<'a> Planner<'a> {
         Ok(Target { table, columns })
     }
 
-    /// The first source that lacks a column.
-    fn lacking(&self, column: &str) -> Result<Option<&'a Source>> {
-        for OpenSource { source, .. } in self.sources {
-            if !has(source, column)? {
-                return Ok(Some(source));
-            }
-        }
-        Ok(None)
-    }
-
     /// Stages a column that every source must have, for the column `to` of a table.
     fn read(&mut self, from: &Name, target: &Target, to: &str) -> Result<usize> {
-        if let Some(source) = self.lacking(from.get_ref())? {
+        if let Some(source) = self.sources.lacking(from.get_ref())? {
             let (file, columns) = (source.name(), list_names(source.columns()));
             return Err(self
                 .model
@@ -131,49 +95,8 @@ impl<'a> Planner<'a> {
     }
 
     fn read_where_present(&mut self, from: &str, target: &Target, to: &str) -> Result<usize> {
-        let stored = target.columns.get(to).map(|field| arrow_field(field)).transpose()?;
-        let may_widen = |kind: &DataType| {
-            let is_key = self.keys.iter().any(|key| key == from);
-            self.options.evolve_schema
-                && !is_key
-                && matches!(kind, DataType::Int32 | DataType::Float32 | DataType::Decimal128(..))
-        };
-        let field = match stored.filter(|field| !may_widen(field.data_type())) {
-            Some(field) => field,
-            None => self.infer(from)?.as_ref().clone(),
-        };
-        // Tables that want a column as one type share it, whatever its field id in each.
-        let mut metadata = field.metadata().clone();
-        metadata.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
-        Ok(self.stager.add(Staged::Read(Arc::new(field.with_name(from).with_nullable(true).with_metadata(metadata)))))
-    }
-
-    fn infer(&self, column: &str) -> Result<FieldRef> {
-        let inferred = match self.inferred.get() {
-            Some(inferred) => inferred,
-            None => {
-                let schema = self.infer_all()?;
-                self.inferred.get_or_init(|| schema)
-            }
-        };
-        let names: Vec<&str> = inferred.fields().iter().map(|field| field.name().as_str()).collect();
-        let missing = || Error::input(format!("the input has no column {column}"));
-        position_of(&names, column).map(|at| inferred.fields()[at].clone()).ok_or_else(missing)
-    }
-
-    /// The types of all the columns that the model names, in one pass over the sources.
-    fn infer_all(&self) -> Result<Schema> {
-        let declared = |(name, kind): (&String, &String)| {
-            Ok((name.clone(), Arc::new(arrow_field(&NestedField::optional(0, name, parse_type(kind)?))?)))
-        };
-        let file = &self.model.file;
-        let payloads =
-            file.satellites.values().flat_map(|entry| entry.columns.get_ref().iter().chain(&entry.load_date_from));
-        let others = payloads.chain(&file.load_date_from).map(|name| name.get_ref().clone());
-        let only = self.keys.iter().cloned().chain(others).chain([self.loading.names()[0].to_owned()]).collect();
-        let types = self.options.types.iter().map(declared).collect::<Result<_>>()?;
-        let sources: Vec<Source> = self.sources.iter().map(|open| open.source.clone()).collect();
-        infer_schema(&sources, &Hints { types, keys: self.keys.clone(), only: Some(only) }).map_err(unreadable)
+        let field = self.sources.field(from, target.columns.get(to))?;
+        Ok(self.stager.add(Staged::Read(field)))
     }
 
     /// The load date and the record source, as far as the sources have them.
@@ -181,14 +104,12 @@ impl<'a> Planner<'a> {
         let (names, mut feed) = (self.loading.names().map(str::to_owned), Feed::new());
         let stated = [load_date_from.or(self.model.file.load_date_from.as_ref()), None];
         for (name, stated) in names.into_iter().zip(stated) {
-            let offered = self.sources.iter().map(|open| has(&open.source, &name)).collect::<Result<Vec<_>>>()?;
-            match stated {
-                Some(from) => feed.push((name.clone(), self.read(from, target, &name)?)),
-                None if offered.contains(&true) => {
-                    feed.push((name.clone(), self.read_where_present(&name, target, &name)?))
-                }
-                None => {}
-            }
+            let staged = match stated {
+                Some(from) => self.read(from, target, &name)?,
+                None if self.sources.any_has(&name)? => self.read_where_present(&name, target, &name)?,
+                None => continue,
+            };
+            feed.push((name, staged));
         }
         Ok(feed)
     }
@@ -303,7 +224,7 @@ impl<'a> Planner<'a> {
         let load_date = self.loading.names()[0].to_owned();
         let is_dated =
             entry.load_date_from.is_some() || file.load_date_from.is_some() || self.loading.load_date.is_some();
-        if let Some(source) = self.lacking(&load_date)?.filter(|_| !is_dated) {
+        if let Some(source) = self.sources.lacking(&load_date)?.filter(|_| !is_dated) {
             return Err(self.model.fault(name.span(), format_args!(
                 "a satellite never takes its time from the clock, and {} has no column {load_date}; name the source's \
                  column with load_date_from, or give --load-date",
@@ -335,13 +256,6 @@ impl<'a> Planner<'a> {
             Box::new(Satellite { recipe: self.stager.recipe.clone(), keep: entry.keep, loading: self.loading.clone() });
         self.push(name, target, (form, key, layout), vec![feed])
     }
-}
-
-/// In JSON Lines, a column may first appear after the rows that were sampled.
-fn has(source: &Source, column: &str) -> Result<bool> {
-    let is_among =
-        |columns: &[String]| position_of(&columns.iter().map(String::as_str).collect::<Vec<_>>(), column).is_some();
-    Ok(is_among(source.columns()) || is_among(source.scan_columns().map_err(unreadable)?))
 }
 
 fn names(names: &[Name]) -> Vec<String> {

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::link::check_recipe;
 use super::loading::{Loading, positions};
 use crate::definition::{Definition, Keyed, Kind, State};
-use crate::merge::reduce::winners_at_each_time;
+use crate::merge::reduce::{survivor, winners_at_each_time};
 use crate::pipeline::{
     Context, Decision, Entry, Form, KeyGroup, Mapping, Plan, Policy, Reading, RowAt, key_groups, par_key_groups,
 };
@@ -105,6 +105,10 @@ impl Policy for Appending<'_> {
 
     fn entries(&self, rows: &RecordBatch, first: RowAt) -> Result<Vec<Entry>> {
         self.keyed.identity.entries(rows, (first.0..).map(RowAt))
+    }
+
+    fn survivor(&self, earlier: &Entry, later: &Entry) -> Option<Entry> {
+        survivor(&self.keyed.identity, earlier, later, self.options.keep).filter(|_| earlier.rank == later.rank)
     }
 
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {

@@ -1,184 +1,157 @@
-//! The sources, read once and hashed, from which each table of a vault takes its columns.
+//! The sources, hashed once, from which each table of a vault takes its columns.
+//!
+//! What does not fit in memory goes to disk column by column, so that a table reads back only its own. Of a source that
+//! is cheap to read again, that is only the hash keys.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayRef, BooleanArray, NullArray, RecordBatch, RecordBatchIterator};
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::nullif;
-use arrow::datatypes::{Field, FieldRef, Schema};
-use arrow::error::ArrowError;
-use keyberg_hash::{Column, Normalize, Recipe};
-use keyberg_input::{BadRows, Part, ReadOptions, Rejected, Source, Wanted};
-use keyberg_lookup::unhashable;
-use keyberg_table::{Spill, is_uuid, memory_size};
-use rayon::prelude::*;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema};
+use keyberg_input::{BadRows, Part, Piece, ReadOptions, Rejected, Wanted};
+use keyberg_table::{Spill, memory_size};
 
+use super::staged::Stager;
 use crate::input::{OpenSource, unreadable};
 use crate::pipeline::Budget;
-use crate::schema::position_of;
-use crate::{Control, Input, Result};
+use crate::{Control, Error, Input, Result};
 
-/// A staged column. Each refers only to those before it.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Staged {
-    /// The source's column of this field's name, as its type.
-    Read(FieldRef),
-    /// The hash key of these columns.
-    Hash(Vec<usize>),
-    /// A hash key, or NULL where any of these business keys is missing.
-    Required { hash: usize, keys: Vec<Vec<usize>> },
-}
-
-/// What is to be staged.
-pub(super) struct Stager {
-    pub columns: Vec<Staged>,
-    pub recipe: Recipe,
-    pub normalize: Normalize,
-}
-
+/// One column of a chunk.
 enum Kept {
-    Memory(RecordBatch),
+    Memory(ArrayRef),
     Disk(Range<u64>),
 }
 
-/// The staged rows.
-pub(super) struct Stage {
-    /// Each source, with what it has of the columns.
-    sources: Vec<(OpenSource, Vec<Option<Wanted>>)>,
-    columns: Vec<Staged>,
-    fields: Vec<FieldRef>,
-    /// In input order, each with the number of its source.
-    chunks: Vec<(usize, Kept)>,
-    spill: Spill,
-    pub rejected: Vec<Rejected>,
+/// The staged rows of one part of a source.
+struct Chunk {
+    source: usize,
+    rows: usize,
+    /// By their place among the staged columns.
+    kept: Vec<Option<Kept>>,
+    /// Has the columns that are not kept.
+    part: Option<Box<dyn Part>>,
+    rejected: Vec<Rejected>,
 }
 
-impl Stager {
-    /// The position of a column, which is added unless it is there.
-    pub fn add(&mut self, column: Staged) -> usize {
-        self.columns.iter().position(|known| *known == column).unwrap_or_else(|| {
-            self.columns.push(column);
-            self.columns.len() - 1
-        })
-    }
-
-    /// Reads every source, on all cores.
-    pub fn run(&self, sources: Vec<OpenSource>, bad_rows: BadRows, budget: Budget, control: &Control) -> Result<Stage> {
-        let hash_field = Arc::new(Field::new("hash", self.recipe.data_type(), true));
-        let field = |column: &Staged| if let Staged::Read(field) = column { field.clone() } else { hash_field.clone() };
-        let sources: Vec<_> = sources.into_iter().map(|open| (open.clone(), self.wanted(&open))).collect();
-        let (spill, held, has_failed) = (Spill::default(), AtomicUsize::new(0), AtomicBool::new(false));
-        let stage = |source: usize, part: Box<dyn Part>| -> Result<_> {
-            let (rows, rejected) = self.stage(part.as_ref(), &sources[source].1, bad_rows)?;
-            control.step("staging", rows.num_rows(), None)?;
-            let fits = held.fetch_add(memory_size(&rows), Ordering::Relaxed) < budget.cached_rows();
-            Ok(((source, if fits { Kept::Memory(rows) } else { Kept::Disk(spill.append_batch(&rows)?) }), rejected))
-        };
-        let parts =
-            sources.iter().enumerate().flat_map(|(at, (open, _))| open.source.parts().map(move |part| (at, part)));
-        let parts = parts.enumerate().take_while(|_| !has_failed.load(Ordering::Relaxed));
-        let mut staged: Vec<_> = keyberg_table::map_bounded(parts, |(number, (source, part))| {
-            let chunk = part.map_err(unreadable).and_then(|part| stage(source, part));
-            has_failed.fetch_or(chunk.is_err(), Ordering::Relaxed);
-            (number, chunk)
-        });
-        staged.sort_unstable_by_key(|(number, _)| *number);
-        let (chunks, rejected): (Vec<_>, Vec<_>) = staged.into_iter().map(|(_, chunk)| chunk).collect::<Result<_>>()?;
-        Ok(Stage {
-            sources,
-            columns: self.columns.clone(),
-            fields: self.columns.iter().map(field).collect(),
-            chunks,
-            spill,
-            rejected: rejected.concat(),
-        })
-    }
-
-    fn wanted(&self, open: &OpenSource) -> Vec<Option<Wanted>> {
-        let names: Vec<&str> = open.source.columns().iter().map(String::as_str).collect();
-        let wanted = |column: &Staged| match column {
-            Staged::Read(field) => {
-                position_of(&names, field.name()).map(|column| Wanted { column, field: field.clone() })
-            }
-            _ => None,
-        };
-        self.columns.iter().map(wanted).collect()
-    }
-
-    fn stage(
-        &self,
-        part: &dyn Part,
-        wanted: &[Option<Wanted>],
-        bad_rows: BadRows,
-    ) -> Result<(RecordBatch, Vec<Rejected>)> {
-        let rows = part.read(&wanted.iter().flatten().cloned().collect::<Vec<_>>(), bad_rows).map_err(unreadable)?;
-        let (mut read, mut columns) = (rows.columns.into_iter(), Vec::<Column>::new());
-        for (staged, wanted) in self.columns.iter().zip(wanted) {
-            let pick = |positions: &[usize]| positions.iter().map(|&at| columns[at].clone()).collect::<Vec<_>>();
-            let values = match staged {
-                Staged::Read(_) => {
-                    wanted.as_ref().and_then(|_| read.next()).unwrap_or_else(|| Arc::new(NullArray::new(rows.len)))
-                }
-                Staged::Hash(sources) => self.hash(&pick(sources), rows.len)?,
-                Staged::Required { hash, keys } => {
-                    let lacks = keys.iter().map(|key| self.keyless(&pick(key), rows.len));
-                    let lacks = lacks.fold(BooleanBuffer::new_unset(rows.len), |any, one| &any | &one);
-                    nullif(&columns[*hash].values, &BooleanArray::new(lacks, None))?
-                }
-            };
-            columns.push(Column { values, is_uuid: wanted.as_ref().is_some_and(|wanted| is_uuid(&wanted.field)) });
-        }
-        let named = columns.into_iter().enumerate().map(|(at, column)| (at.to_string(), column.values, true));
-        Ok((RecordBatch::try_from_iter_with_nullable(named)?, rows.rejected))
-    }
-
-    /// A small source has one part, so the work is shared out within it.
-    fn hash(&self, columns: &[Column], rows: usize) -> Result<ArrayRef> {
-        const SHARE: usize = 16 << 10;
-        let share = |start: usize| {
-            let count = SHARE.min(rows - start);
-            let slice = |column: &Column| Column { values: column.values.slice(start, count), ..*column };
-            self.recipe.hash(&columns.iter().map(slice).collect::<Vec<_>>(), self.normalize, count).map_err(unhashable)
-        };
-        let shares = (0..rows.max(1)).into_par_iter().step_by(SHARE).map(share).collect::<Result<Vec<_>>>()?;
-        Ok(arrow::compute::concat(&shares.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
-    }
-
-    fn keyless(&self, key: &[Column], rows: usize) -> BooleanBuffer {
-        let absent = |column: &Column| {
-            let values = self.recipe.without_blanks(&column.values, self.normalize);
-            values.nulls().map_or(BooleanBuffer::new_unset(rows), |nulls| !nulls.inner())
-        };
-        key.iter().map(absent).fold(BooleanBuffer::new_set(rows), |all, one| &all & &one)
-    }
+pub(super) struct Stage {
+    stager: Stager,
+    /// Each source, with where it has the columns that are read.
+    sources: Vec<(OpenSource, Vec<Option<Wanted>>)>,
+    /// In input order.
+    chunks: Vec<Chunk>,
+    spill: Spill,
+    room: usize,
+    held_bytes: AtomicUsize,
 }
 
 impl Stage {
-    /// Every source as a stream of these staged columns under these names. Those that a source lacks are left out.
-    pub fn input(self: &Arc<Self>, columns: &[(String, usize)], options: &ReadOptions) -> Input {
-        let stream = |(number, (open, wanted)): (usize, &(OpenSource, Vec<Option<Wanted>>))| {
-            let present =
-                columns.iter().filter(|(_, at)| !matches!(self.columns[*at], Staged::Read(_)) || wanted[*at].is_some());
-            let (fields, picks): (Vec<Field>, Vec<usize>) =
-                present.map(|(name, at)| (self.fields[*at].as_ref().clone().with_name(name), *at)).unzip();
-            let (schema, stage) = (Arc::new(Schema::new(fields)), self.clone());
-            let [first, end] = [number, number + 1].map(|limit| self.chunks.partition_point(|chunk| chunk.0 < limit));
-            let named = schema.clone();
-            let batches = (first..end).map(move |chunk| {
-                let rows = match &stage.chunks[chunk].1 {
-                    Kept::Memory(rows) => rows.clone(),
-                    Kept::Disk(range) => {
-                        stage.spill.read_batch(range).map_err(|error| ArrowError::ExternalError(error.into()))?
-                    }
-                };
-                RecordBatch::try_new(named.clone(), picks.iter().map(|&at| rows.column(at).clone()).collect())
-            });
-            let source =
-                Source::from_stream(open.source.name(), Box::new(RecordBatchIterator::new(batches, schema)), options);
-            Input::from(OpenSource { label: open.label.clone(), source, is_one_shot: true })
+    /// Stages the columns that tables are `fed` with from every source, on all cores.
+    pub fn fill(
+        stager: Stager,
+        sources: Vec<OpenSource>,
+        fed: &[usize],
+        bad_rows: BadRows,
+        budget: Budget,
+        control: &Control,
+    ) -> Result<Self> {
+        let sources = sources.into_iter().map(|open| (open.clone(), stager.locate(&open.source))).collect();
+        let (chunks, spill, held_bytes) = Default::default();
+        let mut stage = Self { stager, sources, chunks, spill, room: budget.cached_rows(), held_bytes };
+        let has_failed = AtomicBool::new(false);
+        let sources = stage.sources.iter().enumerate();
+        let parts = sources.flat_map(|(source, (open, _))| open.source.parts().map(move |part| (source, part)));
+        let parts = parts.enumerate().take_while(|_| !has_failed.load(Ordering::Relaxed));
+        let mut chunks: Vec<_> = keyberg_table::map_bounded(parts, |(number, (source, part))| {
+            let chunk = part.map_err(unreadable).and_then(|part| stage.chunk(source, part, fed, bad_rows));
+            let chunk = chunk.and_then(|chunk| control.step("staging", chunk.rows, None).map(|()| chunk));
+            has_failed.fetch_or(chunk.is_err(), Ordering::Relaxed);
+            (number, chunk)
+        });
+        chunks.sort_unstable_by_key(|(number, _)| *number);
+        stage.chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect::<Result<_>>()?;
+        Ok(stage)
+    }
+
+    fn chunk(&self, source: usize, part: Box<dyn Part>, fed: &[usize], bad_rows: BadRows) -> Result<Chunk> {
+        let has_room = self.held_bytes.load(Ordering::Relaxed) < self.room;
+        // Which rows are set aside depends on the columns that are read, and must be the same for every table.
+        let is_reread = !has_room && part.is_cheap_to_reread() && bad_rows == BadRows::Refuse;
+        let columns: Vec<usize> = fed.iter().copied().filter(|&at| !(is_reread && self.stager.is_read(at))).collect();
+        let rows = self.stager.make(&columns, part.as_ref(), &self.sources[source].1, bad_rows)?;
+        let mut kept: Vec<Option<Kept>> = self.stager.columns.iter().map(|_| None).collect();
+        for (at, values) in columns.into_iter().zip(rows.columns) {
+            let column = RecordBatch::try_from_iter_with_nullable([("", values.clone(), true)])?;
+            self.held_bytes.fetch_add(memory_size(&column), Ordering::Relaxed);
+            kept[at] =
+                Some(if has_room { Kept::Memory(values) } else { Kept::Disk(self.spill.append_batch(&column)?) });
+        }
+        Ok(Chunk { source, rows: rows.len, kept, part: is_reread.then_some(part), rejected: rows.rejected })
+    }
+
+    /// The rows that were set aside.
+    pub fn rejected(&self) -> impl Iterator<Item = &Rejected> {
+        self.chunks.iter().flat_map(|chunk| &chunk.rejected)
+    }
+
+    fn load(&self, chunk: &Chunk, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        let unkept: Vec<usize> = columns.iter().copied().filter(|&at| chunk.kept[at].is_none()).collect();
+        let mut reread = match &chunk.part {
+            Some(part) => {
+                self.stager.make(&unkept, part.as_ref(), &self.sources[chunk.source].1, BadRows::Refuse)?.columns
+            }
+            None => Vec::new(),
+        }
+        .into_iter();
+        let column = |&at: &usize| match &chunk.kept[at] {
+            Some(Kept::Memory(values)) => Ok(values.clone()),
+            Some(Kept::Disk(range)) => Ok(self.spill.read_batch(range)?.column(0).clone()),
+            None => reread.next().ok_or_else(|| Error::corrupt("a column was not staged")),
         };
-        self.sources.iter().enumerate().map(stream).fold(Input::default(), Input::and)
+        columns.iter().map(column).collect()
+    }
+
+    /// Every source as these staged columns under these names. Those that a source lacks are left out.
+    pub fn input(self: &Arc<Self>, feed: &[(String, usize)], options: &ReadOptions) -> Input {
+        let mut input = Input::default();
+        for (source, (open, located)) in self.sources.iter().enumerate() {
+            let present = feed.iter().filter(|(_, at)| !self.stager.is_read(*at) || located[*at].is_some());
+            let (fields, columns): (Vec<Field>, Vec<usize>) =
+                present.map(|(name, at)| (self.stager.field(*at, name), *at)).unzip();
+            let stage = self.clone();
+            let source =
+                open.source.derived(Arc::new(Schema::new(fields)), options, move || stage.pieces(source, &columns));
+            input = input.and(OpenSource { label: open.label.clone(), source, is_one_shot: false });
+        }
+        input
+    }
+
+    fn pieces(self: &Arc<Self>, source: usize, columns: &[usize]) -> Vec<Box<dyn Piece>> {
+        let [first, end] = [source, source + 1].map(|limit| self.chunks.partition_point(|chunk| chunk.source < limit));
+        let piece = |chunk| Box::new(Portion { stage: self.clone(), chunk, columns: columns.to_vec() }) as _;
+        (first..end).filter(|&chunk| self.chunks[chunk].rows > 0).map(piece).collect()
+    }
+}
+
+/// One table's columns of a chunk.
+struct Portion {
+    stage: Arc<Stage>,
+    chunk: usize,
+    columns: Vec<usize>,
+}
+
+impl Piece for Portion {
+    fn len(&self) -> usize {
+        self.stage.chunks[self.chunk].rows
+    }
+
+    fn load(&self, columns: &[usize]) -> keyberg_input::Result<Vec<ArrayRef>> {
+        let staged: Vec<usize> = columns.iter().map(|&at| self.columns[at]).collect();
+        let loaded = self.stage.load(&self.stage.chunks[self.chunk], &staged);
+        loaded.map_err(|error| keyberg_input::Error::new(error.to_string()))
+    }
+
+    fn is_cheap_to_reread(&self) -> bool {
+        true
     }
 }

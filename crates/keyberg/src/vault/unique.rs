@@ -57,6 +57,10 @@ impl Policy for Unique<'_> {
         Ok(entries)
     }
 
+    fn survivor(&self, earlier: &Entry, later: &Entry) -> Option<Entry> {
+        (earlier.value == later.value).then_some(if later.rank > earlier.rank { *later } else { *earlier })
+    }
+
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
         match incoming.array_windows().find(|[a, b]| a.key == b.key && a.value != b.value) {
             Some([a, b]) => {

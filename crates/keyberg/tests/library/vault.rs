@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use keyberg::arrow::array::{ArrayRef, RecordBatch, RecordBatchIterator, StringArray};
+use keyberg::arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
 use keyberg::hash::{Normalize, Profile};
 use keyberg::{CheckOptions, Input, KeyOptions, Model, Result, Settings, VaultOptions, VaultReport, Warehouse};
 
@@ -162,6 +162,50 @@ fn a_vault_joins_up_and_a_replay_adds_nothing() {
     assert_eq!(vault.rows("link_sale", "hash_key"), vault.rows("sat_sale", "hash_key"));
     let orders = vault.rows("hub_order", "hash_key");
     assert!(vault.rows("link_sale", "order_hash_key").iter().all(|key| orders.contains(key)));
+}
+
+#[test]
+fn a_row_that_was_skipped_is_added_once_a_late_row_precedes_it() {
+    let vault = Vault::new();
+    let added = |city: &str, day: u8| vault.orders(ORDERS, &format!("1,q,{city},5,2024-01-0{day}")).unwrap()[3];
+    assert_eq!([added("A", 1), added("A", 5), added("B", 3), added("A", 5), added("A", 5)], [1, 0, 1, 1, 0]);
+    assert_eq!(vault.rows("sat_customer", "load_date,city"), ["2024-01-01,A", "2024-01-03,B", "2024-01-05,A"]);
+}
+
+#[test]
+fn a_source_larger_than_memory_makes_the_same_vault_as_a_file_or_a_stream() {
+    const ROWS: usize = 24_000;
+    let model =
+        "load_date_from = 't'\nhubs.item.key = ['id']\nsatellites.item = { parent = 'item', columns = ['id', 'v'] }";
+    let batch = |first: usize| {
+        let text = |cell: fn(usize) -> String| Arc::new(StringArray::from_iter_values((first..first + 4096).map(cell)));
+        let (id, v) = (text(|row| (row % (ROWS / 2)).to_string()), text(|row| format!("{row:0>200}")));
+        let t = Arc::new(Int64Array::from_iter_values(first as i64..first as i64 + 4096));
+        RecordBatch::try_from_iter([("v", v as ArrayRef), ("id", id), ("t", t)]).unwrap()
+    };
+    let batches: Vec<RecordBatch> = (0..ROWS).step_by(4096).map(batch).collect();
+    let stream = Input::stream(RecordBatchIterator::new(batches.clone().into_iter().map(Ok), batches[0].schema()));
+    let load = |memory_limit, input| {
+        let fixture = Fixture::new();
+        let vault = Vault(fixture.reopen(Settings { memory_limit, ..Settings::default() }), fixture);
+        vault.load(model, input).unwrap();
+        let scan = |table, columns| rows(&vault.0.table(table).wait().unwrap(), columns);
+        (scan("hub_item", "hash_key,id,load_date"), scan("sat_item", "hash_key,id,v,load_date"))
+    };
+    let held = load(Some(1 << 30), batches.clone().into());
+    assert_eq!((held.0.len(), held.1.len()), (ROWS / 2, ROWS.next_multiple_of(4096)));
+    assert!(load(Some(16 << 20), batches.into()) == held);
+    assert!(load(Some(16 << 20), stream) == held);
+}
+
+#[test]
+fn only_the_columns_of_the_chosen_tables_are_read() {
+    let (vault, header) = (Vault::new(), "order,customer,city,amount,at");
+    vault.orders(ORDERS, "1,q,A,5,2024-01-01").unwrap();
+    let options = VaultOptions { only: Some(vec!["sat_customer".into()]), ..VaultOptions::default() };
+    let input = csv(&format!("{header} / 2,q,B,no amount,2024-01-02"));
+    vault.0.vault(Model::parse("model.toml", ORDERS).unwrap(), input, options).wait().unwrap();
+    assert_eq!(vault.rows("sat_customer", "city"), ["A", "B"]);
 }
 
 #[test]
