@@ -43,13 +43,9 @@ impl TableOptions {
     pub(crate) fn new_table(&self, draft: &Draft, definition: Option<&Definition>) -> Result<Metadata> {
         let mut properties: BTreeMap<String, String> =
             DEFAULT_PROPERTIES.map(|(name, value)| (name.into(), value.into())).into();
-        properties.extend(
-            definition
-                .map(|definition| definition_properties(definition, draft, None))
-                .transpose()?
-                .into_iter()
-                .flatten(),
-        );
+        if let Some(definition) = definition {
+            properties.extend(definition_properties(definition, draft, None)?);
+        }
         properties.extend(self.stated_properties(draft)?);
         let (spec, order) =
             (self.spec(draft)?.unwrap_or_default(), self.sort_order(draft)?.unwrap_or_else(SortOrder::unsorted_order));

@@ -173,10 +173,8 @@ impl Draft {
             (Type::Struct(members), Type::Struct(offered)) => {
                 let mut members = members.fields().to_vec();
                 for offer in offered.fields() {
-                    match position_of(
-                        &members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>(),
-                        &offer.name,
-                    ) {
+                    let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
+                    match position_of(&names, &offer.name) {
                         Some(at) => members[at] = self.widened(&members[at].clone(), &offer.field_type),
                         None => members.push(self.number(offer)),
                     }

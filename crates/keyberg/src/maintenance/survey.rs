@@ -104,9 +104,9 @@ impl Survey {
             let mut chosen: Vec<u32> = small.iter().skip_while(dwarfs).copied().chain(faulty.iter().copied()).collect();
             if !faulty.is_empty() || chosen.len() >= tolerance.small_files {
                 chosen.sort_unstable();
-                chosen
-                    .iter()
-                    .for_each(|file| *survey.reasons.entry(faults[file].unwrap_or("small").into()).or_default() += 1);
+                for file in &chosen {
+                    *survey.reasons.entry(faults[file].unwrap_or("small").into()).or_default() += 1;
+                }
                 survey.groups.push(chosen);
             }
         }

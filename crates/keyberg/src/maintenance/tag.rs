@@ -74,9 +74,10 @@ impl Table {
             let missing = || Error::not_found(format!("the table has no tag {tag}; `history` shows those that it has"));
             let snapshot_id = existing(&table.load()?.metadata, &tag)?.ok_or_else(missing)?.snapshot_id;
             table.until_committed(|version| match existing(&version.metadata, &tag)? {
-                Some(_) => Ok(table
-                    .settle(table.target(version, false).commit_updates(&[Update::RemoveRef(tag.clone())])?)
-                    .map(drop)),
+                Some(_) => {
+                    let update = Update::RemoveRef(tag.clone());
+                    Ok(table.settle(table.target(version, false).commit_updates(&[update])?).map(drop))
+                }
                 None => Ok(Some(())),
             })?;
             Ok(Tagged { table: table.name().to_string(), tag, snapshot_id })

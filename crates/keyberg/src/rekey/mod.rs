@@ -98,9 +98,8 @@ impl Call<'_> {
         }
         let rehash = self.rehash.insert(earlier.unwrap_or_else(|| Rehash::new(&subject)));
         let stale = rehash.find_stale(&subject)?;
-        if let Some(kind) =
-            Some(&restated.definition.kind).filter(|kind| kind.provenance().is_some() && !stale.is_empty())
-        {
+        let kind = &restated.definition.kind;
+        if kind.provenance().is_some() && !stale.is_empty() {
             return Err(Error::input(format!(
                 "the table is {}, and `rekey` would change hashes that the vault's other rows rest on; load a new vault",
                 kind.noun()

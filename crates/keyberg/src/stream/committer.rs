@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::WriterOptions;
+use super::batch::Rows;
 use super::queue::{Pending, Queue, retold};
-use super::writer::{Rows, crashed};
 use crate::pipeline::{self, Form};
 use crate::upkeep::KEEP_SNAPSHOTS;
 use crate::{BatchId, Counts, Error, ErrorKind, Input, Report, Result, Table, WriteOptions};
@@ -102,16 +102,9 @@ impl Committer {
 
     /// How many batches can share a commit. Of partial rows with different columns, the later would hide the earlier.
     fn joinable(&self, batches: &[Pending]) -> usize {
-        let columns = |pending: &Pending| -> Vec<String> {
-            match &pending.batch.0 {
-                Rows::Source(source) => source.columns().to_vec(),
-                Rows::Arrow(all) => {
-                    all.iter().flat_map(|batch| batch.schema_ref().fields()).map(|field| field.name().clone()).collect()
-                }
-            }
-        };
+        let are_alike = |a: &Pending, b: &Pending| a.batch.column_names() == b.batch.column_names();
         match self.form.reading().is_partial {
-            true => batches.chunk_by(|a, b| columns(a) == columns(b)).next().map_or(0, <[_]>::len),
+            true => batches.chunk_by(are_alike).next().map_or(0, <[_]>::len),
             false => batches.len(),
         }
     }
@@ -147,6 +140,11 @@ impl Committer {
             ..write.clone()
         }
     }
+}
+
+/// The failure of a writer whose thread panicked.
+pub(super) fn crashed() -> Error {
+    Error::new(ErrorKind::OutcomeUnknown, "the writer crashed; open another, and resume from the last batch id")
 }
 
 /// Neighbouring Arrow batches become one source, which joins those that are tiny.

@@ -21,12 +21,14 @@
 //! # }
 //! ```
 
+mod batch;
 mod committer;
 mod ingest;
 mod options;
 mod queue;
 mod writer;
 
+pub use batch::Batch;
 pub use committer::{Commit, Totals};
 pub use options::{Streamable, WriterOptions};
-pub use writer::{Ack, Batch, Push, Writer};
+pub use writer::{Ack, Push, Writer};

@@ -4,54 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use arrow::array::RecordBatch;
 use futures::channel::oneshot;
 use futures::executor::block_on;
-use keyberg_input::Source;
-use keyberg_table::memory_size;
 
-use super::committer::{Committer, Observer};
+use super::committer::{Committer, Observer, crashed};
 use super::queue::{Pending, Queue};
-use super::{Commit, Streamable, Totals, WriterOptions};
-use crate::{Error, ErrorKind, Job, Report, Result, Table};
-
-/// Rows that are committed together or not at all: a `RecordBatch`, or several.
-pub struct Batch(pub(super) Rows);
-
-pub(super) enum Rows {
-    Arrow(Vec<RecordBatch>),
-    Source(Source),
-}
-
-impl From<RecordBatch> for Batch {
-    fn from(batch: RecordBatch) -> Self {
-        vec![batch].into()
-    }
-}
-
-impl From<Vec<RecordBatch>> for Batch {
-    fn from(batches: Vec<RecordBatch>) -> Self {
-        Self(Rows::Arrow(batches))
-    }
-}
-
-/// A source that can be read more than once.
-impl From<Source> for Batch {
-    fn from(source: Source) -> Self {
-        Self(Rows::Source(source))
-    }
-}
-
-impl Batch {
-    pub(super) fn bytes(&self) -> u64 {
-        const OVERHEAD: u64 = 256;
-        OVERHEAD
-            + match &self.0 {
-                Rows::Arrow(batches) => batches.iter().map(|batch| memory_size(batch) as u64).sum(),
-                Rows::Source(source) => source.size().unwrap_or(0),
-            }
-    }
-}
+use super::{Batch, Commit, Streamable, Totals, WriterOptions};
+use crate::{Error, Job, Report, Result, Table};
 
 /// Commits the batches that are pushed to it, in their order, on a thread of its own.
 ///
@@ -183,11 +142,6 @@ impl Ack {
     pub fn wait(self) -> Result<Arc<Commit>> {
         block_on(self)
     }
-}
-
-/// The failure of a writer whose thread panicked.
-pub(super) fn crashed() -> Error {
-    Error::new(ErrorKind::OutcomeUnknown, "the writer crashed; open another, and resume from the last batch id")
 }
 
 impl Future for Ack {

@@ -1,0 +1,52 @@
+//! What is pushed to a long-lived writer.
+
+use arrow::array::RecordBatch;
+use keyberg_input::Source;
+use keyberg_table::memory_size;
+
+/// Rows that are committed together or not at all: a `RecordBatch`, or several.
+pub struct Batch(pub(super) Rows);
+
+pub(super) enum Rows {
+    Arrow(Vec<RecordBatch>),
+    Source(Source),
+}
+
+impl From<RecordBatch> for Batch {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl From<Vec<RecordBatch>> for Batch {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        Self(Rows::Arrow(batches))
+    }
+}
+
+/// A source that can be read more than once.
+impl From<Source> for Batch {
+    fn from(source: Source) -> Self {
+        Self(Rows::Source(source))
+    }
+}
+
+impl Batch {
+    pub(super) fn bytes(&self) -> u64 {
+        const OVERHEAD: u64 = 256;
+        let rows = match &self.0 {
+            Rows::Arrow(batches) => batches.iter().map(|batch| memory_size(batch) as u64).sum(),
+            Rows::Source(source) => source.size().unwrap_or(0),
+        };
+        OVERHEAD + rows
+    }
+
+    pub(super) fn column_names(&self) -> Vec<&String> {
+        match &self.0 {
+            Rows::Source(source) => source.columns().iter().collect(),
+            Rows::Arrow(all) => {
+                all.iter().flat_map(|batch| batch.schema_ref().fields()).map(|field| field.name()).collect()
+            }
+        }
+    }
+}
