@@ -68,8 +68,10 @@ def test_a_session_of_every_command(anywhere):
 @pytest.mark.parametrize("version", [2, 3])
 def test_engines_read_a_compaction_that_raced_merges(warehouse, read, version):
     batches = [rows(range(30_000), 0), rows(range(0, 30_000, 7), 1)]
+    # The merges' upkeep could rewrite every file before a slow compaction has, and leave it nothing to commit.
+    layout = properties({"format-version": version, "keyberg.upkeep.enabled": "false"})
     for batch in batches:
-        warehouse.merge("a.t", batch, "--key", "id", "--partition-by", "part", *properties({"format-version": version}))
+        warehouse.merge("a.t", batch, "--key", "id", "--partition-by", "part", *layout)
     compaction = warehouse.start("compact", "a.t")
     while compaction.poll() is None:
         batches.append(rows(range(len(batches), 30_000, 997), len(batches)))

@@ -2,8 +2,10 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import pwd
+import random
 import secrets
 import shutil
 import signal
@@ -20,7 +22,9 @@ TOOLS = Path(os.environ.get("KEYBERG_TOOLS") or Path(__file__).parent.parent / "
 HOST = "127.0.0.1"
 BUCKET = "lake"
 USER = "keyberg"
-START_SECONDS = 90
+# Below the ports that the system hands out, so that no connection takes one before its server has bound it.
+PORTS = range(10_000, 16_000)
+START_SECONDS = 300
 STOP_SECONDS = 5
 
 
@@ -44,10 +48,18 @@ def install(package: str, version: str, program: str) -> Path:
     return path
 
 
+def is_free(port: int) -> bool:
+    """Return whether a server could listen on this port."""
+    try:
+        with socket.create_server((HOST, port)):
+            return True
+    except OSError:
+        return False
+
+
 def free_ports(count: int) -> list[int]:
     """Return distinct ports that nothing listens on."""
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+    return list(itertools.islice(filter(is_free, random.sample(PORTS, len(PORTS))), count))
 
 
 def answers(url: str) -> bool:
@@ -179,21 +191,26 @@ def rest(site: Site) -> dict[str, str]:
         socket_file = Path(f"/tmp/seaweedfs-{flag.split('.')[0]}-grpc-{ports[flag]}.sock")
         site.running.callback(socket_file.unlink, missing_ok=True)
     catalog = f"http://{HOST}:{ports['s3.port.iceberg']}"
+
+    def has_made_bucket() -> bool:
+        # The catalog can answer before the rest is up, so the shell may have to try again.
+        subprocess.run(
+            [program, "shell", f"-master={HOST}:{ports['master.port']}.{ports['master.port.grpc']}"],
+            input=f"s3tables.bucket -create -name {BUCKET} -account 000000000000\n".encode(),
+            env={"HOME": str(data), "TMPDIR": str(data)},
+            check=False,
+            capture_output=True,
+            timeout=START_SECONDS,
+        )
+        return answers(f"{catalog}/v1/{BUCKET}/namespaces")
+
     site.serve(
         [program, "mini", f"-dir={data}", f"-ip={HOST}", f"-ip.bind={HOST}", "-admin.ui=false", "-webdav=false"]
         + [f"-filer.localSocket={data}/filer.sock", f"-s3.localSocket={data}/s3.sock"]
         + [f"-{flag}={port}" for flag, port in ports.items()],
-        lambda: answers(f"{catalog}/v1/config"),
+        lambda: answers(f"{catalog}/v1/config") and has_made_bucket(),
         signal.SIGKILL,
         {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": secret, "TMPDIR": str(data)},
-    )
-    subprocess.run(
-        [program, "shell", f"-master={HOST}:{ports['master.port']}.{ports['master.port.grpc']}"],
-        input=f"s3tables.bucket -create -name {BUCKET} -account 000000000000\n".encode(),
-        env={"HOME": str(data), "TMPDIR": str(data)},
-        check=True,
-        capture_output=True,
-        timeout=START_SECONDS,
     )
     url = {"KEYBERG_TEST_REST_URL": f"{catalog}?prefix={BUCKET}"}
     return url | store_variables("KEYBERG_TEST_REST_S3", ports["s3.port"], secret)

@@ -44,6 +44,7 @@ def standalone(folder: Path, variables: dict[str, str]) -> Iterator[dict[str, st
             "spark.driver.host": HOST,
             "spark.driver.bindAddress": HOST,
             "spark.executorEnv.PYTHONPATH": str(PACKAGE.resolve()),
+            "spark.python.authenticate.socketTimeout": "300s",
             "spark.scheduler.minRegisteredResourcesRatio": "1",
             "spark.cores.max": str(WORKERS),
             "spark.log.level": "ERROR",

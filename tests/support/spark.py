@@ -24,6 +24,8 @@ def start(home):
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.log.level": "ERROR",
+        # A busy machine can keep Python from fetching a result for longer than the default of 15 seconds.
+        "spark.python.authenticate.socketTimeout": "300s",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",

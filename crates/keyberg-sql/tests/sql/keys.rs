@@ -68,6 +68,12 @@ fn keys_are_guarded_without_an_index() {
 
 #[test]
 fn racing_writers_neither_double_a_key_nor_lose_an_update() {
+    // On a busy machine the writers may run one after another, which proves nothing.
+    assert!((0..100).any(|_| race_four_writers()), "no race was lost");
+}
+
+/// Checks the table that they leave, and says whether any of them lost a race.
+fn race_four_writers() -> bool {
     let lake =
         Lake::with(Settings::default(), "CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (0, 0)");
     let writer = || {
@@ -82,6 +88,6 @@ fn racing_writers_neither_double_a_key_nor_lose_an_update() {
     };
     let done = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(writer)).map(|thread| thread.join().unwrap()));
     assert_eq!(done.iter().map(|(inserted, _)| inserted).sum::<u32>(), 4);
-    assert!(done.iter().any(|(_, attempts)| *attempts > 4), "no race was lost");
     assert_eq!(lake.rows("SELECT id, n FROM t"), "0,16; 1,0; 2,0; 3,0; 4,0");
+    done.iter().any(|(_, attempts)| *attempts > 4)
 }

@@ -118,16 +118,18 @@ fn every_update_is_stored(subject: &Subject) {
 
 fn racing_writers_lose_nothing(subject: &Subject) {
     let (name, turn) = (&subject.name, parking_lot::Mutex::new(()));
-    // SeaweedFS rejects a stale commit, but can accept two that arrive at the same moment. So there they take turns.
+    // SeaweedFS rejects a stale commit, but its calls are not atomic. So there the steps take turns.
     let is_seaweedfs = subject.url.as_ref().is_some_and(|url| url.starts_with("http"));
     let write = |writer: i64| {
         let catalog = subject.open();
         for id in writer * 5..writer * 5 + 5 {
             let attempt = || {
+                let reading = is_seaweedfs.then(|| turn.lock());
                 let existing = catalog.load(name, None).unwrap();
                 let version = existing.clone().unwrap_or_else(|| catalog.stage(name, empty_table(2)).unwrap());
                 let base = if existing.is_some() { Base::Existing(&version) } else { Base::Staged(&version) };
-                let _turn = is_seaweedfs.then(|| turn.lock());
+                reading.into_iter().for_each(parking_lot::MutexGuard::unlock_fair);
+                let _committing = is_seaweedfs.then(|| turn.lock());
                 catalog.commit(name, base, &append(&version.metadata, id), vec![])
             };
             while committed(attempt()).is_none() {}
