@@ -76,9 +76,3 @@ pub fn format_of(name: &str, start: &[u8], options: &ReadOptions) -> Option<Form
         _ => by_name(),
     })
 }
-
-/// Whether text of no stated format is JSON.
-pub fn looks_like_json(text: &[u8]) -> bool {
-    let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace());
-    matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"' | b'}') | None) | (Some(b'['), Some(b'{') | None))
-}

@@ -14,14 +14,12 @@ use arrow::array::RecordBatch;
 pub use self::position::Position;
 use self::position::Progress;
 use self::pump::{Outlet, pump};
-use crate::detect;
 use crate::error::{Error, Result};
 use crate::limits::{RECORD_BYTES, fits_part};
-use crate::options::{Format, ReadOptions};
+use crate::options::ReadOptions;
 use crate::source::{Body, Source};
 use crate::text::ahead::{Ahead, LastWanted};
 use crate::text::cut::{CHUNK_BYTES, Cutter};
-use crate::text::dialect::Dialect;
 use crate::text::{Syntax, TextSource};
 use crate::typed::{TypedSource, batch_bytes};
 
@@ -215,11 +213,7 @@ impl Feed {
             if sample.trim_ascii_start().is_empty() {
                 continue;
             }
-            let format = self.options.format;
-            syntax = match format.map_or_else(|| detect::looks_like_json(sample), |format| format == Format::Jsonl) {
-                true => Some(Syntax::Jsonl),
-                false => Dialect::detect(NAME, sample, is_all, format, &self.options)?.map(Arc::new).map(Syntax::Csv),
-            };
+            syntax = Syntax::detect(NAME, sample, is_all, self.options.format, &self.options)?;
             if syntax.is_some() {
                 break;
             }

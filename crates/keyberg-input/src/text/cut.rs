@@ -44,15 +44,6 @@ pub fn fill(reader: &mut impl Read, buffer: &mut Vec<u8>, wanted: usize) -> io::
     Ok(reader.take((missing - first) as u64).read_to_end(buffer)? < missing - first)
 }
 
-impl Syntax {
-    pub fn newline(&self) -> u8 {
-        match self {
-            Self::Csv(dialect) => dialect.marks.newline,
-            Self::Jsonl => b'\n',
-        }
-    }
-}
-
 pub struct Cutter {
     name: String,
     /// For CSV, where a quoted field may hold line ends.

@@ -1,7 +1,7 @@
 //! Splits JSON Lines into cells.
 
 use foldhash::{HashMap, HashSet};
-use memchr::{memchr_iter, memchr2};
+use memchr::{memchr_iter, memchr2, memmem};
 
 use super::cut::Chunk;
 use super::grid::Grid;
@@ -30,12 +30,15 @@ impl Keys {
 /// Refuses a JSON document that is not one object on each line.
 pub fn check_start(name: &str, sample: &[u8]) -> Result<()> {
     let first = sample.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
-    let filter = match first {
-        [b'[', ..] => ".[]",
-        b"{" => ".",
+    let cause = match first {
+        [b'[', ..] => "it is a JSON array, not one object on each line; convert it with jq -c '.[]'",
+        b"{" => "it is JSON, but not one object on each line; convert it with jq -c .",
+        _ if memmem::find(first, b"}\r").is_some() => {
+            "its lines end in a carriage return alone, but JSON Lines needs line feeds; convert it with jq -c ."
+        }
         _ => return Ok(()),
     };
-    Err(Error::at(name, format!("it is JSON, but not one object on each line; convert it with jq -c '{filter}'")))
+    Err(Error::at(name, cause))
 }
 
 /// The lines that are not blank, with their numbers.

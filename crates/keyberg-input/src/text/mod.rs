@@ -3,11 +3,13 @@
 pub mod ahead;
 mod csv;
 pub mod cut;
-pub mod dialect;
+mod dialect;
 mod grid;
 mod header;
 mod jsonl;
 mod part;
+mod sheet;
+mod syntax;
 mod xlsx;
 
 use std::sync::{Arc, OnceLock};
@@ -15,9 +17,9 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use self::cut::{CHUNK_BYTES, Chunk, Cutter};
-use self::dialect::Dialect;
 use self::part::{Piece, TextPart};
-use self::xlsx::Sheet;
+use self::sheet::Sheet;
+pub use self::syntax::Syntax;
 use crate::detect::{self, Reader};
 use crate::error::{Error, Result};
 use crate::limits::{self, text_part_rows};
@@ -51,13 +53,6 @@ enum Body {
     Sheet(Sheet),
 }
 
-/// How lines of text are split into values.
-#[derive(Clone)]
-pub enum Syntax {
-    Csv(Arc<Dialect>),
-    Jsonl,
-}
-
 fn text_of(name: &str, store: &Store, options: &ReadOptions) -> Result<Reader> {
     let reader = store.stream().and_then(detect::decompressed).and_then(|reader| detect::decoded(reader, options));
     reader.map_err(|cause| Error::unreadable(name, cause))
@@ -74,12 +69,9 @@ impl TextSource {
         let (mut sample, mut wanted) = (Vec::new(), CSV_SAMPLE);
         let dialect = loop {
             let is_all = cut::fill(&mut reader, &mut sample, wanted).map_err(|cause| Error::unreadable(name, cause))?;
-            if format.map_or_else(|| detect::looks_like_json(&sample), |format| format == Format::Jsonl) {
-                jsonl::check_start(name, &sample)?;
-                return Self::open_jsonl(name, store, options);
-            }
-            match Dialect::detect(name, &sample, is_all, format, options)? {
-                Some(dialect) => break dialect,
+            match Syntax::detect(name, &sample, is_all, format, options)? {
+                Some(Syntax::Jsonl) => return Self::open_jsonl(name, store, options),
+                Some(Syntax::Csv(dialect)) => break dialect,
                 None if wanted >= limits::RECORD_BYTES => {
                     return Err(Error::at(name, "its first 32 MB hold no header"));
                 }
@@ -87,7 +79,7 @@ impl TextSource {
             }
         };
         let columns = dialect.header.names.clone();
-        Ok(Self::new(name, Body::Stored(store, Syntax::Csv(Arc::new(dialect))), columns, options))
+        Ok(Self::new(name, Body::Stored(store, Syntax::Csv(dialect)), columns, options))
     }
 
     fn open_jsonl(name: &str, store: Store, options: &ReadOptions) -> Result<Self> {
@@ -115,7 +107,7 @@ impl TextSource {
     }
 
     pub fn workbook(name: &str, store: &Store, options: &ReadOptions) -> Result<Self> {
-        let sheet = Sheet::open(name, store, options)?;
+        let sheet = Sheet::new(xlsx::read(name, store, options)?, options);
         let columns = sheet.header.names.clone();
         Ok(Self::new(name, Body::Sheet(sheet), columns, options))
     }

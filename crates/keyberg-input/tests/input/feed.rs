@@ -76,6 +76,13 @@ fn other_input_is_not_taken_for_a_replay() {
 }
 
 #[test]
+fn json_that_is_not_one_object_on_each_line_is_refused_as_a_file_is() {
+    for text in ["[{\"a\":1}]\n", "{\n\"a\":1\n}\n", "{\"a\":1}\r{\"a\":2}\r"] {
+        assert_refused(replay(text.as_bytes(), None), &["stdin", "jq -c"]);
+    }
+}
+
+#[test]
 fn text_that_was_parsed_ahead_can_be_read_as_other_types() {
     let (mut feed, mut writer) = open();
     let mut next = |text: &[u8]| writer.write_all(text).map(|()| feed.next_source().unwrap().unwrap()).unwrap();

@@ -23,6 +23,7 @@ fn broken_lines_are_set_aside() {
     assert_eq!(rejected(&parts).iter().map(|bad| bad.row.as_str()).collect::<Vec<_>>(), broken);
     assert_refused(load(&source("a.jsonl", text)), &["a.jsonl, line 2", "not a JSON object"]);
     assert_refused(source_with("a.json", "[{\"a\":1}]", "{}"), &["jq -c"]);
+    assert_refused(source_with("a.jsonl", "{\"a\":1}\r{\"a\":2}\r", "{}"), &["carriage return alone", "jq -c"]);
     assert_refused(source_with("a.jsonl", "{\"a\":1", "{}"), &["no line is a whole JSON object"]);
 }
 
