@@ -24,7 +24,7 @@ pub struct ReadOptions {
     pub encoding: Option<String>,
     /// `--sheet`: a worksheet's name, or its position from 1.
     pub sheet: Option<String>,
-    /// `--null`: spellings of NULL in CSV and worksheets, besides the empty field.
+    /// `--null`: spellings of NULL in CSV, JSON Lines and worksheets, besides the empty field.
     pub null_text: Vec<String>,
     /// `--skip-rows`: the number of lines above the header.
     pub skip_rows: Option<usize>,

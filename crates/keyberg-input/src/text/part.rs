@@ -52,7 +52,8 @@ impl TextPart {
         };
         let nulls = &source.options.null_text;
         if !nulls.is_empty() {
-            let is_null = |cell: &Cell| cell.kind == Kind::Text && nulls.iter().any(|null| null == cell.text.trim());
+            let is_text = |cell: &Cell| matches!(cell.kind, Kind::Text | Kind::String);
+            let is_null = |cell: &Cell| is_text(cell) && nulls.iter().any(|null| null == cell.text.trim());
             grid.columns.iter_mut().flatten().filter(|cell| is_null(cell)).for_each(|cell| *cell = Cell::NULL);
         }
         work(grid)

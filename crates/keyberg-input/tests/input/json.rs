@@ -28,6 +28,14 @@ fn broken_lines_are_set_aside() {
 }
 
 #[test]
+fn the_null_flag_settles_a_string_that_its_refusal_names() {
+    let text = "{\"a\":\"n/a\"}\n{\"a\":-1}\n";
+    assert_refused(read_as(&source("a.jsonl", text), &["Int32"]), &["line 1", "--null"]);
+    let settled = source_with("a.jsonl", text, r#"{"null_text": ["n/a"]}"#).unwrap();
+    assert_eq!(read_as(&settled, &["Int32"]).unwrap(), ["~", "-1"]);
+}
+
+#[test]
 fn a_late_key_is_refused_until_the_columns_are_scanned() {
     let early = format!("{{\"a\":\"{}\"}}\n", "x".repeat(1000)).repeat(1200);
     let input = source("a.jsonl", format!("{early}{{\"a\":\"y\",\"late\":5}}\n"));
