@@ -12,13 +12,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{message}")]
 pub struct Error {
     message: String,
-    new_column: bool,
 }
 
 impl Error {
     /// An error with this message.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), new_column: false }
+        Self { message: message.into() }
     }
 
     pub(crate) fn at(place: impl Display, cause: impl Display) -> Self {
@@ -27,20 +26,6 @@ impl Error {
 
     pub(crate) fn unreadable(name: &str, cause: impl Display) -> Self {
         Self::new(format!("cannot read {name}: {cause}"))
-    }
-
-    pub(crate) fn new_column(place: impl Display, key: &str) -> Self {
-        let cause = format!(
-            "the key {} is not in the file's first lines; if it is a new column, pass --evolve-schema",
-            quoted(key)
-        );
-        Self { new_column: true, ..Self::at(place, cause) }
-    }
-
-    /// Whether a JSON key turned up that [`Source::columns`](crate::Source::columns) lacks.
-    /// After [`Source::scan_columns`](crate::Source::scan_columns), reading again gets past it.
-    pub fn is_new_column(&self) -> bool {
-        self.new_column
     }
 }
 

@@ -93,24 +93,15 @@ impl Feed {
         self.is_closed
     }
 
-    /// Waits for a whole record, then returns all that have arrived, up to a part; `None` once the stream has ended.
+    /// Gathers records for `time` or until they fill a part; `None` if no whole record came.
     ///
     /// The columns of JSON Lines are all the keys seen so far, so they can grow from one source to the next.
-    pub fn next_source(&mut self) -> Result<Option<Source>> {
-        self.next_until(None)
-    }
-
-    /// Gathers records for `time` or until they fill a part; `None` if no whole record came.
     pub fn next_source_within(&mut self, time: Duration) -> Result<Option<Source>> {
-        self.next_until(Some(Instant::now() + time))
-    }
-
-    fn next_until(&mut self, deadline: Option<Instant>) -> Result<Option<Source>> {
-        let outcome = self.wait_for_source(deadline);
+        let outcome = self.wait_for_source(Instant::now() + time);
         outcome.inspect_err(|error| (self.failure, self.text) = (Some(error.clone()), None))
     }
 
-    fn wait_for_source(&mut self, deadline: Option<Instant>) -> Result<Option<Source>> {
+    fn wait_for_source(&mut self, deadline: Instant) -> Result<Option<Source>> {
         let mut needs_more = false;
         loop {
             let (batches, has_more) = self.take_arrived(needs_more, deadline)?;
@@ -133,15 +124,13 @@ impl Feed {
         }
     }
 
-    /// Takes in about a part at most, and says whether anything came. Without a deadline it waits only if it must.
-    fn take_arrived(&mut self, needs_more: bool, deadline: Option<Instant>) -> Result<(Vec<RecordBatch>, bool)> {
+    /// Takes in about a part at most, or at least one arrival if it `needs_more`, and says whether anything came.
+    fn take_arrived(&mut self, needs_more: bool, deadline: Instant) -> Result<(Vec<RecordBatch>, bool)> {
         let (mut batches, mut rows, mut bytes, mut has_more) = (Vec::new(), 0, 0, false);
         while self.failure.is_none()
             && (needs_more && !has_more || fits_part(rows, bytes) && self.pending().len() < CHUNK_BYTES)
         {
-            let patience = if needs_more && !has_more { Duration::MAX } else { Duration::ZERO };
-            let patience = deadline.map_or(patience, |deadline| deadline.saturating_duration_since(Instant::now()));
-            match self.arrivals.recv_timeout(patience) {
+            match self.arrivals.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(Ok(Arrival::Text(text))) => self.pending().extend_from_slice(&text),
                 Ok(Ok(Arrival::Batch(batch))) if batch.num_rows() > 0 && self.progress.pass_batch(&batch)? => {
                     (rows, bytes) = (rows + batch.num_rows(), bytes + batch_bytes(&batch));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::cut::Chunk;
 use super::grid::Grid;
 use super::{Body, Syntax, TextSource, csv, jsonl};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::part::{BadRows, Origin, Part, Rejected, Rows, Unconverted, Wanted, check_wanted, convert_rows};
 use crate::value::{Cell, Converted, Kind, Spelling, parse_cells};
 
@@ -75,7 +75,11 @@ impl Part for TextPart {
         }
         self.with_grid(|mut grid| {
             if let Some((line, key)) = &grid.new_key {
-                return Err(Error::new_column(format!("{}, line {line}", source.name), key));
+                let cause = format!(
+                    "the key {} is not in the file's first lines; if it is a new column, pass --evolve-schema",
+                    quoted(key)
+                );
+                return Err(Error::at(format!("{}, line {line}", source.name), cause));
             }
             let unit = if matches!(source.body, Body::Sheet(_)) { "row" } else { "line" };
             let rejected = grid.broken.drain(..).map(|broken| Rejected {

@@ -1,8 +1,9 @@
 //! Streams that stay open.
 
 use std::io::{PipeWriter, Write};
+use std::time::Duration;
 
-use keyberg_input::{BadRows, Feed, Position, ReadOptions};
+use keyberg_input::{BadRows, Feed, Position, ReadOptions, Source};
 
 use crate::support::*;
 
@@ -11,25 +12,35 @@ fn open() -> (Feed, PipeWriter) {
     (Feed::new(Box::new(reader), &ReadOptions::default()), writer)
 }
 
+/// Waits for a whole record, or for the stream to end.
+pub fn next_source(feed: &mut Feed) -> keyberg_input::Result<Option<Source>> {
+    loop {
+        let source = feed.next_source_within(Duration::from_micros(20))?;
+        if source.is_some() || feed.is_closed() {
+            return Ok(source);
+        }
+    }
+}
+
 #[test]
 fn csv_records_are_handed_out_as_they_complete() {
     let (mut feed, mut writer) = open();
     writer.write_all(b"id;note\n1;a\n2;\"b\n").unwrap();
-    assert_eq!(load(&feed.next_source().unwrap().unwrap()).unwrap(), ["1|a"]);
+    assert_eq!(load(&next_source(&mut feed).unwrap().unwrap()).unwrap(), ["1|a"]);
     writer.write_all(b"c\"\nx;d").unwrap();
-    assert_eq!(load(&feed.next_source().unwrap().unwrap()).unwrap(), ["2|b\nc"]);
+    assert_eq!(load(&next_source(&mut feed).unwrap().unwrap()).unwrap(), ["2|b\nc"]);
     drop(writer);
-    assert_refused(read_as(&feed.next_source().unwrap().unwrap(), &["Int32"]), &["stdin, line 5"]);
-    assert!(feed.next_source().unwrap().is_none());
+    assert_refused(read_as(&next_source(&mut feed).unwrap().unwrap(), &["Int32"]), &["stdin, line 5"]);
+    assert!(next_source(&mut feed).unwrap().is_none());
 }
 
 #[test]
 fn json_columns_grow() {
     let (mut feed, mut writer) = open();
     writer.write_all(b"{\"a\":1}\n").unwrap();
-    assert_eq!(feed.next_source().unwrap().unwrap().columns(), ["a"]);
+    assert_eq!(next_source(&mut feed).unwrap().unwrap().columns(), ["a"]);
     writer.write_all(b"{\"b\":2}\n").unwrap();
-    assert_eq!(read_as(&feed.next_source().unwrap().unwrap(), &["Int32", "Int32"]).unwrap(), ["~|2"]);
+    assert_eq!(read_as(&next_source(&mut feed).unwrap().unwrap(), &["Int32", "Int32"]).unwrap(), ["~|2"]);
 }
 
 #[test]
@@ -38,18 +49,18 @@ fn whole_arrow_batches_come_before_the_error_of_a_cut_one() {
     let bytes = ipc_stream(&[numbers(0..2), numbers(2..4), numbers(4..6)]);
     let first = ipc_stream(&[numbers(0..2)]).len() - 8;
     writer.write_all(&bytes[..first]).unwrap();
-    assert_eq!(load(&feed.next_source().unwrap().unwrap()).unwrap(), ["0", "1"]);
+    assert_eq!(load(&next_source(&mut feed).unwrap().unwrap()).unwrap(), ["0", "1"]);
     writer.write_all(&bytes[first..bytes.len() - 20]).unwrap();
     drop(writer);
-    let parts = read(&feed.next_source().unwrap().unwrap(), &schema(&["Int64"]), BadRows::Refuse).unwrap();
+    let parts = read(&next_source(&mut feed).unwrap().unwrap(), &schema(&["Int64"]), BadRows::Refuse).unwrap();
     assert_eq!((lines(&parts).len(), parts[0].origin.describe(0).as_str()), (2, "stdin, row 3"));
-    assert_refused(feed.next_source(), &["ends early"]);
+    assert_refused(next_source(&mut feed), &["ends early"]);
 }
 
 fn replay(input: &[u8], from: Option<Position>) -> keyberg_input::Result<(Vec<String>, Position)> {
     let feed = Feed::new(Box::new(std::io::Cursor::new(input.to_vec())), &ReadOptions::default());
     let (mut feed, mut rows) = (from.into_iter().fold(feed, Feed::resuming_from), Vec::new());
-    while let Some(source) = feed.next_source()? {
+    while let Some(source) = next_source(&mut feed)? {
         rows.extend(load(&source)?);
     }
     Ok((rows, feed.position()))
@@ -85,7 +96,7 @@ fn json_that_is_not_one_object_on_each_line_is_refused_as_a_file_is() {
 #[test]
 fn text_that_was_parsed_ahead_can_be_read_as_other_types() {
     let (mut feed, mut writer) = open();
-    let mut next = |text: &[u8]| writer.write_all(text).map(|()| feed.next_source().unwrap().unwrap()).unwrap();
+    let mut next = |text: &[u8]| writer.write_all(text).map(|()| next_source(&mut feed).unwrap().unwrap()).unwrap();
     assert_eq!(read_as(&next(b"a,b\n1,2\n"), &["Int32"]).unwrap(), ["1"]);
     assert_eq!(read_as(&next(b"3,4\n"), &["Int32"]).unwrap(), ["3"]);
     assert_eq!(read_as(&next(b"5,6\n"), &["Int32", "Int32"]).unwrap(), ["5|6"]);

@@ -39,8 +39,7 @@ fn the_null_flag_settles_a_string_that_its_refusal_names() {
 fn a_late_key_is_refused_until_the_columns_are_scanned() {
     let early = format!("{{\"a\":\"{}\"}}\n", "x".repeat(1000)).repeat(1200);
     let input = source("a.jsonl", format!("{early}{{\"a\":\"y\",\"late\":5}}\n"));
-    let error = read_as(&input, &["Utf8"]).unwrap_err();
-    assert!(error.is_new_column() && error.to_string().contains("line 1201: the key \"late\""), "{error}");
+    assert_refused(read_as(&input, &["Utf8"]), &["line 1201: the key \"late\""]);
     assert_eq!(input.clone().scan_columns().unwrap(), ["a", "late"]);
     assert_eq!(read_as(&input, &["Utf8", "Int32"]).unwrap()[1200], "y|5");
 }

@@ -117,7 +117,7 @@ fn a_feed_gives_the_table_back_however_it_arrives() {
         for bytes in [csv(&table, random), jsonl(&table), ipc_stream(std::slice::from_ref(&table))] {
             let mut feed =
                 Feed::new(Box::new(Trickle(std::io::Cursor::new(bytes), random.fork())), &ReadOptions::default());
-            let sources: Vec<_> = std::iter::from_fn(|| feed.next_source().unwrap()).collect();
+            let sources: Vec<_> = std::iter::from_fn(|| crate::feed::next_source(&mut feed).unwrap()).collect();
             assert_eq!(read_back(&sources, &table).0, table, "seed {seed}");
         }
     }
