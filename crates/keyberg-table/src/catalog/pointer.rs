@@ -78,14 +78,42 @@ impl<P: Pointers> PointerCatalog<P> {
         files.push(file.unwrap_or_else(|error| Pending::new(|| Err(error))));
         let prepared = self.pointers.prepare(name, expected);
         let ready = Pending::wait_all(files).and(prepared);
-        let swapped =
-            ready.and_then(|ready| if ready { self.pointers.swap(name, expected, &location) } else { Ok(None) });
+        let swap = || match self.pointers.swap(name, expected, &location) {
+            Err(doubt) if doubt.kind() == ErrorKind::OutcomeUnknown => {
+                self.in_hindsight(name, expected, &location, &metadata).ok_or(doubt)
+            }
+            answer => answer,
+        };
+        let swapped = ready.and_then(|ready| if ready { swap() } else { Ok(None) });
         let may_be_in_use =
             swapped.as_ref().map_or_else(|error| error.kind() == ErrorKind::OutcomeUnknown, Option::is_some);
         if !may_be_in_use {
             discard(storage, &[location]);
         }
         Ok(swapped?.map(|pointer| version_at(pointer, Arc::new(metadata), storage)))
+    }
+
+    /// The answer that a swap never got, once the table has moved on: its log shows which file followed `expected`.
+    ///
+    /// Contention alone loses replies, since MinIO closes a connection on which it has refused a write.
+    fn in_hindsight(
+        &self,
+        name: &TableName,
+        expected: Option<&Pointer>,
+        location: &str,
+        ours: &Metadata,
+    ) -> Option<Option<Pointer>> {
+        let latest = self.load(name, None).ok()??;
+        let was_replaced = |file: &str| latest.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file);
+        let is_latest = latest.metadata_location == location;
+        if is_latest || was_replaced(location) {
+            return Some(Some(Pointer { location: location.to_owned(), tag: latest.tag.filter(|_| is_latest) }));
+        }
+        let has_lost = match expected {
+            Some(expected) => was_replaced(&expected.location),
+            None => latest.metadata.uuid() != ours.uuid(),
+        };
+        has_lost.then_some(None)
     }
 }
 

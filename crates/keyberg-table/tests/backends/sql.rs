@@ -130,14 +130,14 @@ fn relay(url: &str, text: &'static str, cut: Arc<AtomicBool>) -> String {
 }
 
 #[test]
-fn postgres_reconnects_and_knows_when_it_may_have_committed() {
+fn postgres_reconnects_and_finds_out_whether_it_has_committed() {
     let Some(url) = server("POSTGRES_URL") else { return };
-    for (lost_reply, failure) in [("UPDATE", None), ("COMMIT", Some(ErrorKind::OutcomeUnknown))] {
+    for lost_reply in ["UPDATE", "COMMIT"] {
         let (place, name, cut) = (Place::local(), name(&unique()), Arc::new(AtomicBool::new(false)));
         let catalog = place.catalog(Some(&relay(&url, lost_reply, cut.clone())));
         let base = create(&*catalog, &name);
         cut.store(true, SeqCst);
-        assert_eq!(try_append(&*catalog, &name, &base, 2).err().map(|error| error.kind()), failure);
+        assert!(committed(try_append(&*catalog, &name, &base, 2)).is_some());
         assert!(!cut.load(SeqCst));
         assert_eq!(lineage(&catalog.load(&name, None).unwrap().unwrap().metadata), [2, 1]);
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use keyberg_table::ErrorKind;
 use keyberg_table::catalog::Base;
 use keyberg_table::storage::Pending;
+use serde_json::{Value, json};
 
 use crate::fixtures::*;
 use crate::mock::{HANG_UP, Mock, Request, Response, entity_tag};
@@ -76,8 +77,39 @@ fn a_swap_whose_reply_is_lost_is_still_a_commit() {
     }
 }
 
+/// Commits, as another writer would, a metadata file that follows the one that the hint at `hint` names.
+fn commit_as_rival(files: &mut Files, hint: &str) {
+    let beside = |stem: &str| hint.replace("version-hint.text", &format!("{stem}.metadata.json"));
+    let previous = beside(&files[hint]);
+    let mut metadata: Value = serde_json::from_str(&files[&previous]).unwrap();
+    let mut log = metadata["metadata-log"].as_array().cloned().unwrap_or_default();
+    log.push(json!({"metadata-file": format!("s3:/{previous}"), "timestamp-ms": metadata["last-updated-ms"]}));
+    metadata["metadata-log"] = log.into();
+    files.extend([(beside("00009-rival"), metadata.to_string()), (hint.into(), "00009-rival".into())]);
+}
+
 #[test]
-fn a_lost_reply_and_a_later_writer_leave_the_outcome_unknown() {
+fn after_a_lost_reply_the_next_writers_log_tells_who_won() {
+    for applied in [true, false] {
+        let mut failed = false;
+        let (_mock, place) = store(move |files, request| {
+            if !swaps_the_pointer(request) || std::mem::replace(&mut failed, true) {
+                return serve(files, request, &[]);
+            } else if applied {
+                serve(files, request, &[]);
+            }
+            commit_as_rival(files, &request.line["PUT ".len()..]);
+            (HANG_UP, String::new())
+        });
+        let (catalog, name) = (place.catalog(None), name("t"));
+        let ours = committed(try_append(&*catalog, &name, &create(&*catalog, &name), 2));
+        assert_eq!(ours.is_some(), applied);
+        assert!(ours.is_none_or(|replaced| committed(try_append(&*catalog, &name, &replaced, 3)).is_none()));
+    }
+}
+
+#[test]
+fn a_lost_reply_and_a_table_that_cannot_be_read_leave_the_outcome_unknown() {
     let (mock, place) = store(|files, request| match serve(files, request, &[]) {
         (200, _) if swaps_the_pointer(request) => {
             files.insert(request.line["PUT ".len()..].into(), "00002-another".into());
