@@ -27,7 +27,7 @@ mod writer;
 pub use cache::Cache;
 pub use columns::{Columns, LAST_UPDATED, ROW_ID, arrow_field, is_uuid, memory_size, take_rows};
 pub use commit::Target;
-pub use deletes::decode_vector;
+pub use deletes::{bitmap_of, decode_vector};
 pub use error::{Error, ErrorKind, Result};
 pub use parallel::{map_bounded, try_each_bounded};
 pub use parquet_file::{BLOOM_PREFIX, Batches, ParquetFile, RowGroup, StoredRows};

@@ -121,14 +121,14 @@ impl View {
 
     /// The rows at these addresses, in the order given. An address may repeat.
     pub fn fetch(&self, rows: &[RowAt], columns: &Columns) -> Result<RecordBatch> {
-        let mut sorted = rows.to_vec();
-        sorted.par_sort_unstable();
-        sorted.dedup();
-        let fetched = concat_batches(columns.arrow(), &self.fetch_batches(&sorted, columns)?)?;
-        if sorted == rows {
-            return Ok(fetched);
+        let mut asked: Vec<(RowAt, u32)> = rows.iter().copied().zip(0..).collect();
+        asked.par_sort_unstable_by_key(|(row, _)| *row);
+        let (mut sorted, mut order) = (Vec::with_capacity(rows.len()), vec![0; rows.len()]);
+        for same in asked.chunk_by(|a, b| a.0 == b.0) {
+            same.iter().for_each(|&(_, place)| order[place as usize] = sorted.len() as u32);
+            sorted.push(same[0].0);
         }
-        let order: Vec<u32> = rows.par_iter().map(|row| sorted.partition_point(|other| other < row) as u32).collect();
+        let fetched = concat_batches(columns.arrow(), &self.fetch_batches(&sorted, columns)?)?;
         crate::take_rows(&fetched, order)
     }
 }

@@ -49,13 +49,14 @@ pub(super) fn read(view: &View, delete: &Arc<ContentFile>) -> Result<Arc<ByPath>
                 }
             }
         }
-        let by_path: ByPath = lists.into_iter().map(|(path, list)| (path, bitmap(list))).collect();
+        let by_path: ByPath = lists.into_iter().map(|(path, list)| (path, bitmap_of(list))).collect();
         let size = by_path.iter().map(|(path, positions)| path.len() + positions.serialized_size()).sum();
         Ok((by_path, size))
     })
 }
 
-fn bitmap(mut positions: Vec<u32>) -> RoaringBitmap {
+/// The set of positions that come in any order.
+pub fn bitmap_of(mut positions: Vec<u32>) -> RoaringBitmap {
     positions.sort_unstable();
     positions.dedup();
     RoaringBitmap::from_sorted_iter(positions).unwrap_or_default()

@@ -88,7 +88,7 @@ impl Judge<'_> {
             _ if self.is_stale(new, old) => counts.stale += 1,
             _ if is_delete && self.context.keyed.soft_delete.is_some() => {
                 let upsert = earlier.first().filter(|upsert| !self.is_stale(upsert, old)).map(|upsert| upsert.at);
-                rebuilds.push(Rebuild { upsert, tombstone: Some(new.at), stored: old.copied() });
+                rebuilds.push(Rebuild { upsert, tombstone: Some(new.at), stored: old.map(|old| (old.at, old.value)) });
             }
             None if is_delete => counts.unchanged += 1,
             None => {
@@ -101,7 +101,7 @@ impl Judge<'_> {
             }
             Some(old) if new.value == old.value && !is_partial => counts.unchanged += 1,
             Some(old) if is_partial || self.carries => {
-                rebuilds.push(Rebuild { upsert: Some(new.at), tombstone: None, stored: Some(*old) })
+                rebuilds.push(Rebuild { upsert: Some(new.at), tombstone: None, stored: Some((old.at, old.value)) })
             }
             Some(old) => {
                 counts.updated += 1;

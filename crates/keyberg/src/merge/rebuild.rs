@@ -5,21 +5,25 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::definition::SOURCE;
-use crate::pipeline::{Context, Decision, Entry, Plan, RowAt};
+use crate::pipeline::{Context, Decision, Plan, RowAt};
 
 /// The layers of a new row, from the bottom: the stored row, an upsert, and a soft delete.
 #[derive(Clone, Copy)]
 pub(super) struct Rebuild {
-    pub stored: Option<Entry>,
+    /// Its address, and the fingerprint of its values.
+    pub stored: Option<(RowAt, u64)>,
     pub upsert: Option<RowAt>,
     pub tombstone: Option<RowAt>,
 }
 
 pub(super) fn rebuild(context: Context<'_>, is_partial: bool, mut rows: Vec<Rebuild>, plan: &Plan<'_>) -> Result<()> {
     let absent = |row: &Rebuild| row.upsert.map(|at| if is_partial { context.incoming.absent(at) } else { &[] });
-    let shape = |row: &Rebuild| (absent(row), row.tombstone.is_some(), row.stored.is_some());
-    rows.par_sort_unstable_by_key(|row| (shape(row), row.upsert, row.tombstone));
-    rows.chunk_by(|a, b| shape(a) == shape(b))
+    let layers = |row: &Rebuild| (row.tombstone.is_some(), row.stored.is_some(), row.upsert.is_some());
+    // In input order, the upserts of one source are together.
+    rows.par_sort_unstable_by_key(|row| (layers(row), row.upsert.or(row.tombstone)));
+    let lack_the_same =
+        |a: &Rebuild, b: &Rebuild| !is_partial || absent(a).into_iter().flatten().eq(absent(b).into_iter().flatten());
+    rows.chunk_by(|a, b| layers(a) == layers(b) && lack_the_same(a, b))
         .try_for_each(|alike| rebuild_alike(context, alike, absent(&alike[0]), plan))
 }
 
@@ -28,7 +32,7 @@ fn rebuild_alike(context: Context<'_>, rows: &[Rebuild], absent: Option<&[usize]
     let keyed = context.keyed;
     let addresses = |layer: fn(&Rebuild) -> Option<RowAt>| rows.iter().filter_map(layer).collect::<Vec<_>>();
     let (stored, upserts, tombstones) =
-        (addresses(|row| row.stored.map(|old| old.at)), addresses(|row| row.upsert), addresses(|row| row.tombstone));
+        (addresses(|row| row.stored.map(|(at, _)| at)), addresses(|row| row.upsert), addresses(|row| row.tombstone));
     let is_label = |at: &usize| keyed.name(*at) == SOURCE;
     let marks_delete =
         |at: &usize| keyed.identity.order_positions().contains(at) || Some(*at) == keyed.soft_delete || is_label(at);
@@ -53,11 +57,11 @@ fn rebuild_alike(context: Context<'_>, rows: &[Rebuild], absent: Option<&[usize]
     let built = keyed.columns().batch(arrays, rows.len())?;
     let prints = may_be_unchanged.then(|| keyed.identity.value_prints(&built)).transpose()?;
     let is_changed = |&at: &u32| {
-        prints.as_ref().zip(rows[at as usize].stored).is_none_or(|(prints, old)| prints[at as usize] != old.value)
+        prints.as_ref().zip(rows[at as usize].stored).is_none_or(|(prints, (_, old))| prints[at as usize] != old)
     };
     let changed: Vec<u32> = (0..rows.len() as u32).filter(is_changed).collect();
     let mut decision = Decision {
-        delete: changed.iter().filter_map(|&at| Some(rows[at as usize].stored?.at)).collect(),
+        delete: changed.iter().filter_map(|&at| Some(rows[at as usize].stored?.0)).collect(),
         ..Decision::default()
     };
     decision.counts.unchanged = (rows.len() - changed.len()) as u64;

@@ -175,8 +175,9 @@ impl Attempt<'_> {
         }
         policy.finish(context, &plan, self.state)?;
         let decided = plan.finish();
-        // The memory and disk that so many entries take are better spent on writing. A task needs them again.
-        if slices.len() > 1 && !context.incoming.is_share() {
+        // A first load seldom loses a race, so the room that its entries take is better spent on writing. A task
+        // needs them again.
+        if slices.len() > 1 && view.files().is_empty() && !context.incoming.is_share() {
             context.incoming.entries.clear();
         }
         self.watch.lap(|phases| &mut phases.decide);

@@ -2,7 +2,7 @@
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use keyberg_table::{RowAt, TableWriter, View};
+use keyberg_table::{RowAt, TableWriter, View, bitmap_of};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
@@ -22,6 +22,7 @@ pub struct Decision {
 }
 
 /// A set of stored rows, gathered in any order.
+#[derive(Default)]
 pub struct RowSet {
     sets: Vec<RoaringBitmap>,
     unsorted: Vec<Vec<u32>>,
@@ -40,7 +41,7 @@ impl RowSet {
             let (set, unsorted) = (&mut self.sets[row.file() as usize], &mut self.unsorted[row.file() as usize]);
             unsorted.push(row.position());
             if unsorted.len() == WORTH_PACKING {
-                *set |= pack(std::mem::take(unsorted));
+                *set |= bitmap_of(std::mem::take(unsorted));
             }
         }
     }
@@ -56,22 +57,28 @@ impl RowSet {
             .into_par_iter()
             .zip(self.unsorted)
             .with_min_len(8)
-            .map(|(set, unsorted)| set | pack(unsorted))
+            .map(|(set, unsorted)| set | bitmap_of(unsorted))
             .collect()
     }
 }
 
-fn pack(mut positions: Vec<u32>) -> RoaringBitmap {
-    positions.sort_unstable();
-    positions.dedup();
-    RoaringBitmap::from_sorted_iter(positions).unwrap_or_default()
-}
-
+#[derive(Default)]
 struct Gathered {
     taken: Vec<BooleanBufferBuilder>,
     deleted: RowSet,
     counts: Counts,
     has_built_rows: bool,
+    /// Decisions are applied in bulk, so that the sets stay in one core's cache instead of moving with the lock.
+    waiting: Vec<Decision>,
+}
+
+impl Gathered {
+    fn apply_waiting(&mut self) {
+        for decision in self.waiting.drain(..) {
+            decision.take.iter().for_each(|row| self.taken[row.file() as usize].set_bit(row.position() as usize, true));
+            self.deleted.extend(decision.delete);
+        }
+    }
 }
 
 /// Takes the rows that a write adds.
@@ -119,16 +126,19 @@ impl<'a> Plan<'a> {
 
     /// A plan that adds only rows that its policy makes.
     pub(super) fn without_batch(view: &View, writer: Option<&'a dyn Sink>) -> Self {
-        let (deleted, counts) = (RowSet::new(view.files().len()), Counts::default());
-        Self { writer, gathered: Mutex::new(Gathered { taken: Vec::new(), deleted, counts, has_built_rows: false }) }
+        let gathered = Gathered { deleted: RowSet::new(view.files().len()), ..Gathered::default() };
+        Self { writer, gathered: Mutex::new(gathered) }
     }
 
     /// Records a decision.
     pub fn record(&self, decision: Decision) {
+        const BULK: usize = 32;
         let mut gathered = self.gathered.lock();
-        decision.take.iter().for_each(|row| gathered.taken[row.file() as usize].set_bit(row.position() as usize, true));
-        gathered.deleted.extend(decision.delete);
         gathered.counts += decision.counts;
+        gathered.waiting.push(decision);
+        if gathered.waiting.len() == BULK {
+            gathered.apply_waiting();
+        }
     }
 
     /// What has become of the rows so far.
@@ -149,7 +159,9 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn finish(self) -> Decided {
-        let Gathered { mut taken, deleted, counts, has_built_rows } = self.gathered.into_inner();
+        let mut gathered = self.gathered.into_inner();
+        gathered.apply_waiting();
+        let Gathered { mut taken, deleted, counts, has_built_rows, .. } = gathered;
         let deleted = (0..).zip(deleted.finish()).filter(|(_, positions)| !positions.is_empty()).collect();
         Decided { taken: taken.iter_mut().map(BooleanBufferBuilder::finish).collect(), deleted, counts, has_built_rows }
     }

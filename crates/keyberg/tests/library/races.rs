@@ -55,6 +55,18 @@ fn after_a_lost_race_data_files_are_kept_and_only_new_files_are_searched() {
 }
 
 #[test]
+fn a_batch_of_many_slices_keeps_its_data_files_too() {
+    let mut table = Fixture::keyed("id", "id,v / 1,a");
+    table.tapped_memory = 16 << 20;
+    let batch: String = (0..40_000).map(|id| format!(" / {id},c")).collect();
+    let (loser, log) = table.outrun(merging("id,v / 1,b / -1,b"));
+    let report = loser.merge(csv(&format!("id,v{batch}"))).wait().unwrap();
+    assert_eq!((report.attempts, report.counts.inserted, report.counts.updated), (2, 39_999, 1));
+    assert_eq!(log.data_files(Call::Create), [""; 0]);
+    assert_eq!(table.info().wait().unwrap().rows, 40_001);
+}
+
+#[test]
 fn a_stream_is_replayed_after_losing_the_race_to_create_the_table() {
     let stream = || {
         let columns: [(_, ArrayRef); 2] = [

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 pub struct Fixture {
     pub folder: TempDir,
     pub table: Table,
+    /// The memory limit of the handles that watch or race it.
+    pub tapped_memory: u64,
 }
 
 impl Fixture {
@@ -19,7 +21,7 @@ impl Fixture {
         // Syncing to a disk would take most of the time.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let table = open(&folder, Settings::default()).table("test.t").wait().unwrap();
-        Self { folder, table }
+        Self { folder, table, tapped_memory: 1 << 30 }
     }
 
     /// The same warehouse as another process would see it, with nothing cached.
