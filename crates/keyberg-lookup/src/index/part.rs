@@ -19,9 +19,6 @@ const SMALL_PART: u64 = 128 << 10;
 const GAP: u64 = 1 << 10;
 /// One local read stays within a core's cache.
 const WINDOW: u64 = 128 << 10;
-/// This many reads are asked of a remote store at once.
-const REMOTE_BATCH: usize = 8192;
-
 /// From this many keys for each bucket, reading all buckets costs less than asking the filter about each key.
 const DENSE: usize = 4;
 
@@ -36,6 +33,24 @@ fn gallop(entries: &[Entry], key: &Key) -> usize {
     below + entries[below..entries.len().min(reach - 1)].partition_point(|entry| entry.key < *key)
 }
 
+/// The windows to read for ascending ranges, and the number of each one's first range, followed by that of all ranges.
+fn join_neighbours(ranges: &[Range<u64>]) -> (Vec<Range<u64>>, Vec<usize>) {
+    let (mut windows, mut firsts) = (Vec::<Range<u64>>::new(), Vec::new());
+    for (at, range) in ranges.iter().enumerate() {
+        let is_near = |window: &&mut Range<u64>| {
+            (window.start..=window.end + GAP).contains(&range.start) && range.end - window.start <= WINDOW
+        };
+        if let Some(window) = windows.last_mut().filter(is_near) {
+            window.end = window.end.max(range.end);
+        } else {
+            windows.push(range.clone());
+            firsts.push(at);
+        }
+    }
+    firsts.push(ranges.len());
+    (windows, firsts)
+}
+
 /// A file of a segment.
 #[derive(Debug, Clone)]
 pub(super) struct Part {
@@ -46,8 +61,7 @@ pub(super) struct Part {
 
 enum Source {
     Whole(Arc<Bytes>),
-    Local(Arc<dyn RangeReader>),
-    Remote(Arc<dyn RangeReader>),
+    Ranged(Arc<dyn RangeReader>),
 }
 
 impl Part {
@@ -64,8 +78,7 @@ impl Part {
             let read = || storage.read_cached(&self.location).map(|bytes| (bytes, self.size as usize));
             return view.cache().get_or_load(&self.location, 0, read).map(Source::Whole);
         }
-        let reader = storage.open_cached(&self.location, self.size)?;
-        Ok(if storage.is_remote(&self.location) { Source::Remote(reader) } else { Source::Local(reader) })
+        storage.open_cached(&self.location, self.size).map(Source::Ranged)
     }
 
     /// The header, if this is the first part.
@@ -87,44 +100,23 @@ impl Part {
         ranges: &[Range<u64>],
         mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut windows: Vec<(Range<u64>, Range<usize>)> = Vec::new();
-        for (at, range) in ranges.iter().enumerate() {
-            if range.start > range.end || range.end > self.size {
-                return Err(self.damaged());
-            }
-            match windows.last_mut() {
-                Some((window, members))
-                    if (window.start..=window.end + GAP).contains(&range.start)
-                        && range.end - window.start <= WINDOW =>
-                {
-                    (window.end, members.end) = (window.end.max(range.end), at + 1);
-                }
-                _ => windows.push((range.clone(), at..at + 1)),
-            }
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
+            return Err(self.damaged());
         }
-        let mut hand_over = |members: &Range<usize>, start: u64, bytes: &[u8]| {
-            members.clone().try_for_each(|at| {
+        let mut hand_over = |members: Range<usize>, start: u64, bytes: &[u8]| {
+            members.into_iter().try_for_each(|at| {
                 let within = (ranges[at].start - start) as usize..(ranges[at].end - start) as usize;
                 visit(at, bytes.get(within).ok_or_else(|| self.damaged())?)
             })
         };
-        let mut buffer = Vec::new();
         match source {
-            Source::Whole(bytes) => hand_over(&(0..ranges.len()), 0, bytes),
-            Source::Local(reader) => windows.iter().try_for_each(|(window, members)| {
-                let length = (window.end - window.start) as usize;
-                buffer.resize(length.max(buffer.len()), 0);
-                reader.read_into(window.start, &mut buffer[..length])?;
-                hand_over(members, window.start, &buffer[..length])
-            }),
-            Source::Remote(reader) => windows.chunks(REMOTE_BATCH).try_for_each(|windows| {
-                let fetched =
-                    reader.read_ranges(&windows.iter().map(|(window, _)| window.clone()).collect::<Vec<_>>())?;
-                windows
-                    .iter()
-                    .zip(fetched)
-                    .try_for_each(|((window, members), bytes)| hand_over(members, window.start, &bytes))
-            }),
+            Source::Whole(bytes) => hand_over(0..ranges.len(), 0, bytes),
+            Source::Ranged(reader) => {
+                let (windows, firsts) = join_neighbours(ranges);
+                reader.visit_ranges(&windows, &mut |at, bytes| {
+                    hand_over(firsts[at]..firsts[at + 1], windows[at].start, bytes)
+                })
+            }
         }
     }
 

@@ -60,16 +60,18 @@ pub trait RangeReader: Send + Sync {
     /// Reads each range. Remote reads run concurrently.
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
 
-    /// Fills `buffer` with the bytes at `offset`.
-    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let range = offset..offset.saturating_add(buffer.len() as u64);
-        match self.read_ranges(&[range])?.first() {
-            Some(bytes) if bytes.len() == buffer.len() => buffer.copy_from_slice(bytes),
-            _ => return Err(Error::corrupt("a file is shorter than its metadata says")),
+    /// Lends `visit` the bytes of each range in turn, with its number. Few of them are in memory at once.
+    fn visit_ranges(&self, ranges: &[Range<u64>], visit: &mut Visit<'_>) -> Result<()> {
+        const AT_ONCE: usize = 8192;
+        for (first, ranges) in (0..).step_by(AT_ONCE).zip(ranges.chunks(AT_ONCE)) {
+            (first..).zip(self.read_ranges(ranges)?).try_for_each(|(number, bytes)| visit(number, &bytes))?;
         }
         Ok(())
     }
 }
+
+/// Takes the number and the bytes of a range.
+pub type Visit<'a> = dyn FnMut(usize, &[u8]) -> Result<()> + 'a;
 
 /// A file being written. Dropping it unfinished leaves no file.
 pub trait Sink: Send {

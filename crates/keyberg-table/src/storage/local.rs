@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,16 +9,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::backend::too_short;
 use super::descriptor::Descriptor;
+use super::local_reader::LocalReader;
 use super::location::{Location, join};
 use super::{Backend, Durability, Object, Pending, RangeReader, Sink, fsync};
 use crate::{Error, Result};
 
 /// A large file is synced in steps of this size, so that the disk works while the rest is encoded.
 const WRITE_BACK_STEP: u64 = 16 << 20;
-/// A range longer than this is checked against the file before memory is set aside for it.
-const TRUSTED_LENGTH: u64 = 16 << 20;
 const UNFINISHED_SUFFIX: &str = ".keyberg-tmp";
 /// An unfinished file this old was left by a crash. Listings show it, so that it can be removed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -100,40 +97,6 @@ fn list_folder(path: &Path, spelling: &str, objects: &mut Vec<Object>, folders: 
         }
     }
     Ok(())
-}
-
-struct LocalReader(Descriptor);
-
-impl LocalReader {
-    fn failure(&self, range: &Range<u64>, cause: io::Error) -> Error {
-        match cause.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => too_short(self.0.path().display(), range),
-            _ => Error::io("read", self.0.path().display(), cause),
-        }
-    }
-}
-
-fn read_range(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
-    let length = range.end.checked_sub(range.start).ok_or(ErrorKind::UnexpectedEof)?;
-    if length > TRUSTED_LENGTH && range.end > file.metadata()?.len() {
-        return Err(ErrorKind::UnexpectedEof.into());
-    }
-    let mut buffer = vec![0; length as usize];
-    file.read_exact_at(&mut buffer, range.start)?;
-    Ok(buffer.into())
-}
-
-impl RangeReader for LocalReader {
-    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let read = |file: &File, range| read_range(file, range).map_err(|cause| self.failure(range, cause));
-        let opened = self.0.with(|file| Ok(ranges.iter().map(|range| read(file, range)).collect()));
-        opened.map_err(|cause| Error::io("open", self.0.path().display(), cause))?
-    }
-
-    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let range = offset..offset.saturating_add(buffer.len() as u64);
-        self.0.with(|file| file.read_exact_at(buffer, offset)).map_err(|cause| self.failure(&range, cause))
-    }
 }
 
 struct LocalSink {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use super::{Pending, RangeReader, Sink};
+use super::{Pending, RangeReader, Sink, Visit};
 use crate::Result;
 
 /// The work done through a [`Storage`](super::Storage). Reads that the cache serves are not counted.
@@ -66,9 +66,11 @@ impl RangeReader for Metered<Arc<dyn RangeReader>> {
         self.0.read_ranges(ranges).inspect(|parts| self.1.read(parts.iter().map(Bytes::len).sum()))
     }
 
-    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.1.requested(1);
-        self.0.read_into(offset, buffer).inspect(|()| self.1.read(buffer.len()))
+    fn visit_ranges(&self, ranges: &[Range<u64>], visit: &mut Visit<'_>) -> Result<()> {
+        self.1.requested(ranges.len());
+        self.0.visit_ranges(ranges, visit)?;
+        self.1.read(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
+        Ok(())
     }
 }
 

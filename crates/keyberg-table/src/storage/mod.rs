@@ -9,6 +9,7 @@ mod coalesce;
 mod descriptor;
 mod fsync;
 mod local;
+mod local_reader;
 mod location;
 mod meter;
 #[cfg(any(feature = "cloud", feature = "postgres", feature = "rest"))]
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rayon::prelude::*;
 
-pub use backend::{Backend, Durability, Object, Precondition, RangeReader, Sink, Tag};
+pub use backend::{Backend, Durability, Object, Precondition, RangeReader, Sink, Tag, Visit};
 use coalesce::Coalescing;
 pub(crate) use fsync::create_durable_folder;
 pub(crate) use location::Location;

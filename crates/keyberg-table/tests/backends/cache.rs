@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use keyberg_table::ErrorKind;
 use keyberg_table::storage::Durability;
 
-use crate::fixtures::{Place, contract, noise};
+use crate::fixtures::{Place, contract, noise, visited};
 
 contract!([
     what_we_wrote_is_not_fetched, a_lookup_fetches_one_block_once, damage_is_a_miss, a_wrong_size_poisons_nothing,
-    deleted_and_forgotten_files_are_gone
+    a_long_read_is_kept_from_its_second_time_on, deleted_and_forgotten_files_are_gone
 ] for minio = Place::minio());
 
 fn cached_files(place: &Place) -> Vec<PathBuf> {
@@ -31,8 +31,8 @@ fn what_we_wrote_is_not_fetched(place: &Place) {
         let location = format!("{}/{length}", place.root);
         place.storage().put_cached(&location, noise(length), Durability::Durable).unwrap().wait().unwrap();
         assert_eq!(requests_to_read(place, &location, length), 0);
-        let (storage, mut half) = (place.storage(), vec![0; length - length / 2]);
-        storage.open_cached(&location, length as u64).unwrap().read_into(length as u64 / 2, &mut half).unwrap();
+        let (storage, size) = (place.storage(), length as u64);
+        let half = visited(&*storage.open_cached(&location, size).unwrap(), size / 2..size).unwrap();
         assert!(half == noise(length)[length / 2..] && storage.usage().requests == 0);
     }
     let file = &cached_files(place)[0];
@@ -41,15 +41,25 @@ fn what_we_wrote_is_not_fetched(place: &Place) {
 }
 
 fn a_lookup_fetches_one_block_once(place: &Place) {
-    let (bytes, mut buffer) = (noise(5_000_000), [0; 300]);
+    let bytes = noise(5_000_000);
     let location = place.put("index", &bytes);
     for expected in [(1, 64_896), (0, 0)] {
         let storage = place.storage();
-        storage.open_cached(&location, 5_000_000).unwrap().read_into(3_000_000, &mut buffer).unwrap();
-        assert_eq!(buffer, bytes[3_000_000..3_000_300]);
+        let read = visited(&*storage.open_cached(&location, 5_000_000).unwrap(), 3_000_000..3_000_300).unwrap();
+        assert_eq!(read, bytes[3_000_000..3_000_300]);
         assert_eq!((storage.usage().requests, storage.usage().bytes_read), expected);
     }
     assert_eq!(requests_to_read(place, &location, 5_000_000), 1);
+}
+
+fn a_long_read_is_kept_from_its_second_time_on(place: &Place) {
+    let location = place.put("index", &noise(3_000_000));
+    for requests in [1, 1, 0] {
+        let storage = place.storage();
+        let read = visited(&*storage.open_cached(&location, 3_000_000).unwrap(), 0..2_000_000).unwrap();
+        assert!(read == noise(3_000_000)[..2_000_000]);
+        assert_eq!(storage.usage().requests, requests);
+    }
 }
 
 fn damage_is_a_miss(place: &Place) {
@@ -72,10 +82,10 @@ fn damage_is_a_miss(place: &Place) {
 }
 
 fn a_wrong_size_poisons_nothing(place: &Place) {
-    let (storage, location, mut buffer) = (place.storage(), place.put("f", &noise(900)), [0; 100]);
-    storage.open_cached(&location, 500).unwrap().read_into(0, &mut buffer).unwrap();
-    storage.open_cached(&location, 900).unwrap().read_into(450, &mut buffer).unwrap();
-    assert_eq!(buffer, noise(900)[450..550]);
+    let (storage, location) = (place.storage(), place.put("f", &noise(900)));
+    visited(&*storage.open_cached(&location, 500).unwrap(), 0..100).unwrap();
+    let read = visited(&*storage.open_cached(&location, 900).unwrap(), 450..550).unwrap();
+    assert_eq!(read, noise(900)[450..550]);
 }
 
 fn deleted_and_forgotten_files_are_gone(place: &Place) {

@@ -130,6 +130,19 @@ pub fn lineage(metadata: &Metadata) -> Vec<i64> {
     metadata.current_snapshot().iter().flat_map(|current| metadata.ancestors(current.id())).map(Snapshot::id).collect()
 }
 
+/// The bytes that a reader lends for one range.
+pub fn visited(
+    file: &dyn keyberg_table::storage::RangeReader,
+    range: std::ops::Range<u64>,
+) -> keyberg_table::Result<Vec<u8>> {
+    let mut read = Vec::new();
+    let mut keep = |_, bytes: &[u8]| {
+        read.extend(bytes);
+        Ok(())
+    };
+    file.visit_ranges(std::slice::from_ref(&range), &mut keep).map(|()| read)
+}
+
 pub fn committed(outcome: keyberg_table::Result<Outcome>) -> Option<Version> {
     match outcome.unwrap() {
         Outcome::Committed(version) => Some(version),

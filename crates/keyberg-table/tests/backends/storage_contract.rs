@@ -6,7 +6,7 @@ use bytes::Bytes;
 use keyberg_table::storage::{Durability, Pending, Usage, canonical};
 use keyberg_table::{Error, ErrorKind};
 
-use crate::fixtures::{Place, contract, noise};
+use crate::fixtures::{Place, contract, noise, visited};
 use crate::mock::Mock;
 
 contract!([
@@ -48,7 +48,7 @@ fn names_are_not_decoded(place: &Place) {
 
 fn missing_files_are_named(place: &Place) {
     let (storage, location) = (place.storage(), format!("{}/absent", place.root));
-    let ranged = storage.open(&location).and_then(|file| file.read_into(0, &mut [0]));
+    let ranged = storage.open(&location).and_then(|file| visited(&*file, 0..1));
     for error in [storage.read(&location).unwrap_err(), storage.size(&location).unwrap_err(), ranged.unwrap_err()] {
         assert_eq!(error.kind(), ErrorKind::NotFound);
         assert!(error.to_string().contains(&location), "{error}");
@@ -71,9 +71,15 @@ fn ranges_match_the_file(place: &Place) {
                 assert!(part == bytes.slice(range.start as usize..range.end as usize), "{range:?}");
             }
         }
-        let mut buffer = [0; 5000];
-        file.read_into(70_001, &mut buffer).unwrap();
-        assert_eq!(buffer, bytes[70_001..75_001]);
+        let ranges: Vec<_> = (0..200).map(|at| at * 60_001..at * 60_001 + random.u64(..5000)).collect();
+        let mut seen = Vec::new();
+        let mut check = |number: usize, part: &[u8]| {
+            assert!(part == bytes.slice(ranges[number].start as usize..ranges[number].end as usize), "{number}");
+            seen.push(number);
+            Ok(())
+        };
+        file.visit_ranges(&ranges, &mut check).unwrap();
+        assert!(seen.into_iter().eq(0..200));
     }
 }
 
@@ -83,7 +89,7 @@ fn reading_past_the_end_is_corrupt(place: &Place) {
         for range in [90..110, 200..210, 0..1 << 50] {
             assert_eq!(file.read_ranges(&[0..1, range]).unwrap_err().kind(), ErrorKind::Corrupt);
         }
-        assert_eq!(file.read_into(99, &mut [0; 2]).unwrap_err().kind(), ErrorKind::Corrupt);
+        assert_eq!(visited(&*file, 99..101).unwrap_err().kind(), ErrorKind::Corrupt);
     }
 }
 

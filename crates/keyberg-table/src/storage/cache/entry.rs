@@ -72,14 +72,10 @@ impl Entry {
         Ok(())
     }
 
-    /// Fills `buffer` with the original's bytes at `offset`, and returns whether they were all there.
-    pub(super) fn read_into(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        self.read_payloads(offset + PAYLOAD as u64, buffer)
-    }
-
+    /// A range of the original, if it is all there.
     pub(super) fn read(&self, range: &Range<u64>) -> Option<Vec<u8>> {
         let mut buffer = vec![0; (range.end - range.start) as usize];
-        self.read_into(range.start, &mut buffer).then_some(buffer)
+        self.read_payloads(range.start + PAYLOAD as u64, &mut buffer).then_some(buffer)
     }
 
     /// Stores bytes that start on a page boundary, and end on one or at the end of the original.

@@ -14,6 +14,8 @@ use crate::storage::coalesce::{Coalescing, Spans};
 
 /// A miss fetches whole blocks, which take no longer to arrive than a few bytes.
 const BLOCK: u64 = 64 * PAYLOAD as u64;
+/// Longer spans are stored only from a file's second use on. A job that starts with an empty cache may end with it too.
+const SHORT_SPAN: usize = 1 << 20;
 
 struct CachedReader {
     slot: Slot,
@@ -21,6 +23,7 @@ struct CachedReader {
     remote: Arc<dyn RangeReader>,
     location: String,
     size: u64,
+    is_first_use: bool,
 }
 
 impl Slot {
@@ -31,8 +34,10 @@ impl Slot {
         location: &str,
         size: u64,
     ) -> Arc<dyn RangeReader> {
-        match self.existing_or_new() {
-            Some(entry) => Arc::new(CachedReader { slot: self, entry, remote, location: location.to_owned(), size }),
+        let (existing, location) = (self.existing(), location.to_owned());
+        let is_first_use = existing.is_none();
+        match existing.or_else(|| self.existing_or_new()) {
+            Some(entry) => Arc::new(CachedReader { slot: self, entry, remote, location, size, is_first_use }),
             None => Arc::new(Coalescing(remote)),
         }
     }
@@ -48,7 +53,7 @@ impl CachedReader {
             |range: &Range<u64>| range.start / BLOCK * BLOCK..(range.end.div_ceil(BLOCK) * BLOCK).min(self.size);
         let spans = Spans::read(&*self.remote, ranges.map(blocks).collect())?;
         if self.slot.cache.admits(spans.0.iter().map(|(_, bytes)| bytes.len() as u64).sum()) {
-            for (offset, bytes) in &spans.0 {
+            for (offset, bytes) in spans.0.iter().filter(|(_, bytes)| !self.is_first_use || bytes.len() <= SHORT_SPAN) {
                 _ = self.slot.store(&self.entry, *offset, bytes);
             }
         }
@@ -66,14 +71,5 @@ impl RangeReader for CachedReader {
             .zip(hits)
             .map(|(range, hit)| hit.map_or_else(|| fetched.slice(range), |hit| Ok(hit.into())))
             .collect()
-    }
-
-    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let range = offset..offset.saturating_add(buffer.len() as u64);
-        self.check(&range)?;
-        if !self.entry.read_into(offset, buffer) {
-            buffer.copy_from_slice(&self.fetch([&range].into_iter())?.slice(&range)?);
-        }
-        Ok(())
     }
 }

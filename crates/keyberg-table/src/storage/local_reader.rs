@@ -1,0 +1,90 @@
+//! Ranged reads of a file on the local disk.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use bytes::Bytes;
+
+use super::backend::too_short;
+use super::descriptor::Descriptor;
+use super::{RangeReader, Visit};
+use crate::{Error, Result};
+
+/// A range longer than this is checked against the file before memory is set aside for it.
+const TRUSTED_LENGTH: u64 = 16 << 20;
+/// The disk is asked for this many ranges at once.
+const QUEUE_DEPTH: usize = 64;
+
+pub(super) struct LocalReader(pub(super) Descriptor);
+
+impl LocalReader {
+    fn with<T>(&self, read: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        self.0.with(|file| Ok(read(file))).map_err(|cause| Error::io("open", self.0.path().display(), cause))?
+    }
+
+    /// Reads a range into the start of `buffer`, which grows if it must.
+    fn read<'a>(&self, file: &File, range: &Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        let failure = |cause: io::Error| match cause.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => too_short(self.0.path().display(), range),
+            _ => Error::io("read", self.0.path().display(), cause),
+        };
+        let length = checked_length(file, range).map_err(failure)?;
+        if buffer.len() < length {
+            *buffer = vec![0; length];
+        }
+        file.read_exact_at(&mut buffer[..length], range.start).map_err(failure)?;
+        Ok(&buffer[..length])
+    }
+}
+
+fn checked_length(file: &File, range: &Range<u64>) -> io::Result<usize> {
+    let length = range.end.checked_sub(range.start).ok_or(ErrorKind::UnexpectedEof)?;
+    if length > TRUSTED_LENGTH && range.end > file.metadata()?.len() {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    Ok(length as usize)
+}
+
+impl RangeReader for LocalReader {
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.with(|file| {
+            let read = |range| {
+                let mut buffer = Vec::new();
+                self.read(file, range, &mut buffer)?;
+                Ok(buffer.into())
+            };
+            ranges.iter().map(read).collect()
+        })
+    }
+
+    fn visit_ranges(&self, ranges: &[Range<u64>], visit: &mut Visit<'_>) -> Result<()> {
+        self.with(|file| {
+            let mut buffer = Vec::new();
+            for (first, ranges) in (0..).step_by(QUEUE_DEPTH).zip(ranges.chunks(QUEUE_DEPTH)) {
+                #[cfg(target_os = "linux")]
+                prefetch(file, ranges);
+                for (number, range) in (first..).zip(ranges) {
+                    visit(number, self.read(file, range, &mut buffer)?)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// If the last of these ranges is not in the page cache, has the disk fetch them all side by side.
+#[cfg(target_os = "linux")]
+fn prefetch(file: &File, ranges: &[Range<u64>]) {
+    use rustix::fs::{Advice, fadvise};
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+
+    let [_, .., last] = ranges else { return };
+    if preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], last.start, ReadWriteFlags::NOWAIT) == Err(Errno::AGAIN) {
+        for range in ranges {
+            let length = std::num::NonZero::new(range.end.saturating_sub(range.start).max(1));
+            _ = fadvise(file, range.start, length, Advice::WillNeed);
+        }
+    }
+}
