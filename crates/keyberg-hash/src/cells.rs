@@ -182,9 +182,15 @@ pub(crate) fn put(bytes: &[u8], out: &mut [u8]) -> usize {
 pub(crate) fn put_first(length: usize, source: &[u8], out: &mut [u8]) -> usize {
     match (source.first_chunk::<SHORT>(), out.first_chunk_mut::<SHORT>()) {
         (Some(source), Some(out)) if length <= SHORT => *out = *source,
-        _ => out[..length].copy_from_slice(&source[..length]),
+        _ => put_long(&source[..length], out),
     }
     length
+}
+
+/// Inlined, it would be joined with the short copy into one call to `memcpy`.
+#[inline(never)]
+fn put_long(bytes: &[u8], out: &mut [u8]) {
+    put(bytes, out);
 }
 
 /// Writes this row of each column in turn.

@@ -1,6 +1,6 @@
 //! Floats and doubles as Java 17's `toString` writes them.
 
-use super::decimal::{put_exponent, put_fraction, put_with_point};
+use super::decimal::{put_decimal, put_exponent, put_fraction, put_with_point};
 use super::float_digits::{Binary, Digits};
 use crate::cells::put;
 
@@ -12,7 +12,18 @@ pub(super) fn put_float(value: f32, out: &mut [u8]) -> usize {
 }
 
 pub(super) fn put_double(value: f64, out: &mut [u8]) -> usize {
-    put_number(value, Binary::new(value.abs().to_bits(), 52, 1023), out)
+    let Some(millionths) = in_millionths(value) else {
+        return put_number(value, Binary::new(value.abs().to_bits(), 52, 1023), out);
+    };
+    let end = put_decimal(millionths.into(), 6, out);
+    end - out[end - 5..end].iter().rev().take_while(|&&digit| digit == b'0').count()
+}
+
+/// A plainly written double that has at most six decimal places, as most measures and prices do. With 13 digits or
+/// fewer, Java's digits are the shortest.
+fn in_millionths(value: f64) -> Option<i64> {
+    let millionths = (value * 1e6 + 0.5f64.copysign(value)) as i64;
+    ((1e-3..1e7).contains(&value.abs()) && millionths as f64 / 1e6 == value).then_some(millionths)
 }
 
 fn put_number(value: f64, magnitude: Binary, out: &mut [u8]) -> usize {

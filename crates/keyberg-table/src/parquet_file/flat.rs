@@ -98,6 +98,12 @@ impl<T: Value> Dictionary<T> {
             if unpromising || bytes > most_bytes || distinct.len() * 5 > values.len() * 3 {
                 return None;
             }
+            if step == 0 && distinct.len() > SAMPLE / 8 {
+                // Many more are to come, and growing by steps would hash each of them again and again.
+                let expected = (values.len() * distinct.len() / SAMPLE).min(values.len() * 3 / 5);
+                table.reserve(expected, |&code| distinct[code as usize].hash(&state));
+                distinct.reserve(expected);
+            }
         }
         (!values.is_empty()).then_some(dictionary)
     }
