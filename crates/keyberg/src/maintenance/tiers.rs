@@ -18,6 +18,13 @@ const TINY_FILES: usize = 8;
 const SMALL_FILES: usize = 20;
 /// A file that is half dead is rewritten, if it has at least this many dead rows.
 const LEAST_DEAD: u64 = 4096;
+/// Readers pay for a deleted row about what they pay for twenty live ones. So a file is worn once one row in this many
+/// is dead,
+const WORN_SHARE: u64 = 40;
+/// and is rewritten if it has lasted this many commits, which spreads the cost over them,
+const WORN_AGE: i64 = 256;
+/// unless it is more work than this.
+const WORN_STEP: u64 = 512 << 10;
 
 /// The work of rewriting a file, in rows.
 fn cost(file: &DataFile) -> u64 {
@@ -75,6 +82,18 @@ impl Candidate {
     }
 }
 
+/// The worn file with the most dead rows.
+fn most_worn(view: &View) -> Option<u32> {
+    let is_worn = |file: &DataFile| {
+        view.metadata().last_sequence_number() - file.sequence_number >= WORN_AGE
+            && dead_rows(file) >= LEAST_DEAD.max(file.record_count / WORN_SHARE)
+            && cost(file) <= WORN_STEP
+            && file.spec_id == view.metadata().spec().spec_id()
+    };
+    let worn = (0..).zip(view.files()).filter(|(_, file)| is_worn(file));
+    worn.max_by_key(|(_, file)| dead_rows(file)).map(|(number, _)| number)
+}
+
 /// The data files to merge in a step of about `budget` rows, by partition; none until a step is due.
 pub(crate) fn due_for_merging(view: &View, budget: u64) -> Result<Vec<Vec<u32>>> {
     let (largest, spec) = (view.metadata().target_file_size()? / 4, view.metadata().spec().spec_id());
@@ -84,7 +103,7 @@ pub(crate) fn due_for_merging(view: &View, budget: u64) -> Result<Vec<Vec<u32>>>
     // Those that are halfway come along, so that one snapshot serves many partitions.
     let mut candidates: Vec<_> = candidates.filter(|candidate| candidate.urgency >= 0.5).collect();
     if candidates.iter().all(|candidate| candidate.urgency < 1.0) {
-        return Ok(Vec::new());
+        return Ok(most_worn(view).map(|file| vec![file]).into_iter().collect());
     }
     candidates.sort_by(|a, b| b.urgency.total_cmp(&a.urgency));
     let mut left = budget;

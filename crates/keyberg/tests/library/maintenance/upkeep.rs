@@ -41,6 +41,24 @@ fn a_step_leaves_large_files_alone_until_they_are_half_dead() {
 }
 
 #[test]
+fn a_worn_file_is_rewritten_once_it_is_old() {
+    let mut subject = Subject::new(0..90_000, &[("keyberg.upkeep.keep-snapshots", "2")]);
+    let first_files =
+        |subject: &Subject| subject.engine().view().files().iter().filter(|file| file.sequence_number == 1).count();
+    subject.put((0..15_000).step_by(3), 1);
+    for at in 2.. {
+        assert_eq!(first_files(&subject), 3);
+        if subject.engine().view().metadata().last_sequence_number() > 256 {
+            break;
+        }
+        subject.put([100_000], at);
+    }
+    (0..2).for_each(|at| _ = subject.put([100_000], at));
+    assert_eq!(first_files(&subject), 2);
+    subject.check();
+}
+
+#[test]
 fn a_table_without_the_property_gets_none() {
     let mut subject = Subject::new(0..900, &[("keyberg.upkeep.keep-snapshots", "2")]);
     subject.engine().update(Update::RemoveProperties(vec!["keyberg.upkeep.enabled".into()]));
