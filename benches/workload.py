@@ -53,7 +53,7 @@ class Step:
 
     def fits(self, base_rows: int) -> bool:
         """Whether a table of this size has enough untouched keys."""
-        return self.rows * (20 if self.window else 10) <= base_rows
+        return self.rows * (20 if self.window else 4) <= base_rows
 
     def batch(self, folder: Path, repeat: int) -> Path:
         """The input of one repeat."""

@@ -3,6 +3,7 @@
 from engines.base import Engine
 from engines.duckdb_forms import DuckIceberg, DuckLake
 from engines.keyberg import Keyberg
+from engines.keyberg_library import KeybergLibrary
 from engines.keyberg_python import KeybergPython, KeybergSpark
 from engines.keyberg_sql import KeybergSql
 from engines.libraries import DeltaRs, Lance, PyIceberg
@@ -10,6 +11,7 @@ from engines.spark import Spark
 
 ENGINES: dict[str, type[Engine]] = {
     "keyberg": Keyberg,
+    "keyberg-library": KeybergLibrary,
     "keyberg-python": KeybergPython,
     "keyberg-spark": KeybergSpark,
     "keyberg-sql": KeybergSql,

@@ -13,8 +13,16 @@ from workload import ORDER, Step
 TRAFFIC = ("requests", "bytes_read", "bytes_written")
 
 
+def evict(folder: Path) -> None:
+    """Drop the files under a folder from the page cache."""
+    os.sync()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Keyberg(Engine):
-    """The form `cold` starts each job with an empty cache, which matters on S3."""
+    """The form `cold` starts each job with nothing cached: neither of S3, nor of the local disk."""
 
     forms: tuple[str, ...] = ("", "plain", "cold")
     extensions = ("avro", "httpfs", "iceberg")
@@ -22,12 +30,15 @@ class Keyberg(Engine):
     # Known until the next job, so that a scan's time is DuckDB's alone.
     metadata_location: str | None = None
 
+    def variables(self) -> dict[str, str]:
+        """Where the cache is, and how to reach the store."""
+        return {"KEYBERG_CACHE_DIR": str(self.home / "cache")} | (self.store.variables() if self.store else {})
+
     def run(self, *words: str | Path) -> str:
         """Run a command under GNU time, and return its output."""
         meter = ["time", "--format=%M", "--append", f"--output={self.home}/peak-kb"]
-        variables = {"KEYBERG_CACHE_DIR": str(self.home / "cache")} | (self.store.variables() if self.store else {})
         command = [*meter, os.environ["KEYBERG"], "--warehouse", self.location, *map(str, words)]
-        return subprocess.check_output(command, env=os.environ | variables, text=True)
+        return subprocess.check_output(command, env=os.environ | self.variables(), text=True)
 
     def write(self, *words: str | Path) -> None:
         """Run a command that writes, and keep its traffic."""
@@ -38,6 +49,7 @@ class Keyberg(Engine):
         self.metadata_location, self.traffic = None, {}
         if self.form == "cold":
             shutil.rmtree(self.home / "cache", ignore_errors=True)
+            evict(self.home / "warehouse")
 
     def load(self, base: Path) -> None:
         workload = self.workload

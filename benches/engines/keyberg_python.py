@@ -19,8 +19,7 @@ class KeybergPython(Keyberg):
 
     def connect(self) -> Any:
         """A connection with default settings."""
-        options = {"KEYBERG_CACHE_DIR": str(self.home / "cache")} | (self.store.variables() if self.store else {})
-        return self.package.connect(self.location, options=options)
+        return self.package.connect(self.location, options=self.variables())
 
     def send(self, form: str, path: Path, **options: object) -> Any:
         """Write the rows at a path, and return the report."""
