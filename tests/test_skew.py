@@ -34,4 +34,9 @@ def test_the_chart_shows_null_and_the_advice_follows_the_workers_memory(warehous
 
 def test_a_sample_is_a_share(warehouse, orders):
     assert warehouse.json("skew", orders, "--by", "customer", "--sample", "50%")["sample"] == 0.5
-    assert "at most 1" in warehouse.run("skew", orders, "--by", "customer", "--sample", "50", status=1).stderr
+    assert "at most 1" in warehouse.run("skew", orders, "--by", "customer", "--sample", "50", status=2).stderr
+
+
+def test_a_name_that_is_neither_file_nor_table_is_said_to_be_neither(warehouse):
+    message = warehouse.run("skew", "orders.csv", "--by", "customer", status=1).stderr
+    assert "no file is called orders.csv: table orders.csv does not exist" in message

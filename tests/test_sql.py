@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.readers import assert_reads
+from support.readers import assert_reads, read_duckdb
 from support.sql import needs_sql  # noqa: F401
 from support.warehouse import outcomes
 
@@ -40,6 +40,21 @@ def test_rows_can_come_from_standard_input(warehouse):
     assert outcomes(report) == {"inserted": 1, "updated": 1}
 
 
+@pytest.mark.parametrize("pipe", ["-", "/dev/stdin"])
+@pytest.mark.parametrize(
+    "script",
+    ["CREATE TABLE t AS SELECT * FROM '{}'",
+"CREATE TEMP VIEW v AS SELECT * FROM '{}'; CREATE TABLE t AS SELECT * FROM v"],
+)
+def test_a_pipe_s_rows_last_for_the_whole_script(warehouse, pipe, script):
+    warehouse.run("sql", script.format(pipe), input="id,city\n1,Oslo\n2,Lima\n")
+    assert warehouse.scan("t").to_pylist() == ROWS[:2]
+
+
+def test_csv_tells_null_from_empty_text(warehouse):
+    assert warehouse.run("sql", "SELECT NULL AS a, '' AS b", "--format=csv").stdout == 'a,b\n,""\n'
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_other_engines_read_what_sql_wrote(warehouse, read, version):
     warehouse.merge("t", ROWS, "--key", "id", "--property", f"format-version={version}")
@@ -51,10 +66,20 @@ def test_other_engines_read_what_sql_wrote(warehouse, read, version):
     assert outcomes(warehouse.merge("t", expected)) == {"unchanged": 3}
 
 
-def test_sql_reads_and_writes_a_table_on_s3(s3_warehouse):
-    s3_warehouse.merge("t", ROWS, "--key", "id")
-    s3_warehouse.run("sql", UPSERT.format(s3_warehouse.file([{"id": 3, "city": "Oslo"}])))
-    assert s3_warehouse.json("sql", "SELECT sum(id) AS n FROM t WHERE city = 'Oslo'") == [{"n": 4}]
+def test_sql_reads_and_writes_tables_and_files_on_s3(s3_warehouse):
+    lake, batch = s3_warehouse, f"{s3_warehouse.location}/in/batch.csv"
+    with lake.store.filesystem().open_output_stream(batch.removeprefix("s3://")) as upload:
+        upload.write(b"id,city\n3,Oslo\n4,Bern\n")
+    lake.run("sql", "CREATE TABLE t (id BIGINT PRIMARY KEY, city STRING) PARTITIONED BY (city)")
+    first = lake.json("sql", "INSERT INTO t VALUES (1, 'Oslo'), (2, 'Lima'), (3, NULL)")["snapshot_id"]
+    report = lake.json("sql", UPSERT.format(f"{lake.location}/in/*.csv"))
+    assert (outcomes(report), report["pruning"]["files_searched"]) == ({"inserted": 1, "updated": 1}, 0)
+    lake.run("sql", "DELETE FROM t WHERE id = 1; UPDATE t SET id = 5 WHERE city = 'Lima'")
+    expected = [{"id": 3, "city": "Oslo"}, {"id": 4, "city": "Bern"}, {"id": 5, "city": "Lima"}]
+    assert_reads(read_duckdb, lake, "t", expected)
+    assert lake.json("sql", f"SELECT sum(id) AS n FROM t VERSION AS OF {first}") == [{"n": 6}]
+    assert lake.scan("t", "--where", "city = 'Oslo'")["id"].to_pylist() == [3]
+    lake.run("check", "t")
 
 
 def test_scan_and_delete_when_take_sql(warehouse):

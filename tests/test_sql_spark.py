@@ -157,6 +157,12 @@ EXPRESSIONS = [
         "datediff(dt, DATE '2024-01-01')",
         "dt - INTERVAL 7 DAYS = dt",
     ),
+    *("CAST(t AS LONG)", "CAST(t AS DOUBLE)", "unix_timestamp(dt)", "date(t)", "string(timestamp(dt))", "md5(s)"),
+    *(f"string(CAST({name} AS TIMESTAMP))" for name in ("i", "l", "d")),
+    *("CAST(TIMESTAMP '1969-12-31 23:59:59.5' AS LONG)", "xxhash64(i, CAST(t AS LONG))", "CAST(f AS CHAR(9))"),
+    *("first(i) OVER (ORDER BY i DESC)", "from_unixtime(i)", "from_unixtime(l, 'yyyy')", "array_remove(array(1,1), 1)"),
+    *("dayofweek(dt)", "dayofyear(t)", "weekofyear(dt)", "quarter(dt)", "position('n', s)", "ltrim('a', 'aba')"),
+    *(f"concat({ALL})", "t || f", "concat(s, NULL)", "concat(array(1),array(i))", "regexp_replace('ab', '(a)', '$1_')"),
     *('"a\\tb"', "s LIKE '_'", "s RLIKE '^\\\\w$'", "nvl(s, 'x')", "concat(s, 'x')", "upper(trim(s))", "if(b, 1, 2)"),
     *(
         "array(5, 6)[0]",

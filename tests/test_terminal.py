@@ -22,3 +22,17 @@ def test_a_decoder_that_panics_prints_one_error(warehouse):
     (line,) = warehouse.run("merge", "t", "bad.arrows", "--key", "id", status=1).stderr.splitlines()
     assert line.startswith("error: cannot read bad.arrows")
     assert "inconsistent" in line
+
+
+def test_an_output_file_s_name_must_say_its_format(warehouse):
+    warehouse.merge("t", [{"id": 1}], "--key", "id")
+    assert "give --format" in warehouse.run("scan", "t", "--output", "rows.xlsx", status=1).stderr
+    assert not (warehouse.home / "rows.xlsx").exists()
+    warehouse.run("scan", "t", "--columns", "id", "--output", "rows.ndjson")
+    assert (warehouse.home / "rows.ndjson").read_text() == '{"id":1}\n'
+
+
+def test_a_file_does_not_pass_for_a_forgotten_table_name(warehouse):
+    files = [warehouse.file([{"id": number}]).name for number in (1, 2)]
+    assert "the table's name comes first" in warehouse.run("merge", *files, "--key", "id", status=1).stderr
+    assert warehouse.json("tables") == []

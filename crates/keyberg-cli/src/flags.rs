@@ -1,24 +1,20 @@
 //! Flags that several commands share, and the library options that they stand for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use keyberg::hash::Normalize;
 use keyberg::pipeline::Form;
-use keyberg::syntax::{parse_pair, split_list};
+use keyberg::syntax::parse_pair;
 use keyberg::{
-    BatchId, DateOrder, DecimalMark, Delimiter, Format, HashChoice, Input, KeyOptions, ReadOptions, TableOptions,
-    WriteOptions,
+    BatchId, DateOrder, DecimalMark, Delimiter, Error, Format, HashChoice, Input, KeyOptions, ReadOptions,
+    TableOptions, WriteOptions,
 };
 
 use crate::failure::Result;
 use crate::output::{describe_write, warn};
 use crate::session::Session;
-
-/// The items of a flag that may be repeated, and may hold several separated by commas. `None` if it was not given.
-pub fn list(occurrences: &[String]) -> Option<Vec<String>> {
-    (!occurrences.is_empty()).then(|| occurrences.iter().flat_map(|text| split_list(text)).collect())
-}
+use crate::values::{List, Pair, list, pairs};
 
 #[derive(Args)]
 #[command(next_help_heading = "Key definition (stored with the table by its first write)")]
@@ -32,16 +28,16 @@ pub struct KeyFlags {
     /// Fold text keys before comparing and hashing: trim, upper, lower
     #[arg(long, value_name = "STEPS")]
     normalize: Option<Normalize>,
-    /// xxhash64, sha256, sha1, md5 or none [default: xxhash64]
+    /// The key's hash: xxhash64, sha256, sha1, md5 or none [default: xxhash64]
     #[arg(long, value_name = "RECIPE")]
     key_hash: Option<HashChoice>,
-    /// [default: hash_id]
+    /// The column of the key's hash [default: hash_id]
     #[arg(long, value_name = "NAME")]
     key_hash_column: Option<String>,
-    /// sha256, xxhash64, sha1, md5 or none [default: sha256]
+    /// The values' hash: sha256, xxhash64, sha1, md5 or none [default: sha256]
     #[arg(long, value_name = "RECIPE")]
     diff_hash: Option<HashChoice>,
-    /// [default: hash_diff]
+    /// The column of the values' hash [default: hash_diff]
     #[arg(long, value_name = "NAME")]
     diff_hash_column: Option<String>,
     /// Fold text for hash_diff: trim, upper, lower
@@ -81,10 +77,10 @@ impl KeyFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Table layout")]
 pub struct TableFlags {
-    /// Such as 'day(ts),region' or 'bucket(16,id)'
+    /// The partitioning, such as 'day(ts),region' or 'bucket(16,id)'
     #[arg(long, value_name = "FIELDS")]
     partition_by: Vec<String>,
-    /// Such as 'store,ts desc'
+    /// The order of rows in a file, such as 'store,ts desc'
     #[arg(long, value_name = "FIELDS")]
     sort_by: Vec<String>,
     /// Columns that get a bloom filter
@@ -124,7 +120,7 @@ pub struct ReadFlags {
     /// The zone of times that name none, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
-    /// Such as windows-1252 [default: UTF-8]
+    /// The encoding of text files, such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// A worksheet's name or number
@@ -155,40 +151,16 @@ impl ReadFlags {
     }
 }
 
-/// One argument that holds items separated by commas.
-#[derive(Clone)]
-pub struct List<T>(pub Vec<T>);
-
-impl<T: std::str::FromStr> std::str::FromStr for List<T> {
-    type Err = T::Err;
-
-    fn from_str(text: &str) -> std::result::Result<Self, T::Err> {
-        split_list(text).iter().map(|item| item.parse()).collect::<std::result::Result<_, _>>().map(Self)
-    }
-}
-
-/// One `--types` flag: `a=int,b=decimal(18,2)`.
-#[derive(Clone)]
-pub struct Types(pub Vec<(String, String)>);
-
-impl std::str::FromStr for Types {
-    type Err = keyberg::Error;
-
-    fn from_str(text: &str) -> keyberg::Result<Self> {
-        split_list(text).iter().map(|pair| parse_pair(pair)).collect::<keyberg::Result<_>>().map(Self)
-    }
-}
-
-/// What every form of write takes.
+/// What every load takes, into one table or into a vault.
 #[derive(Args)]
-pub struct WriteFlags {
+pub struct LoadFlags {
     /// Types in place of the inferred ones, such as 'amount=decimal(18,2)'
     #[arg(long, value_name = "COLUMN=TYPE")]
-    types: Vec<Types>,
+    types: Vec<List<Pair>>,
     /// Add new columns to the table, and widen those that need it
     #[arg(long)]
     evolve_schema: bool,
-    /// Skip the batch if this writer has loaded this number or a higher one
+    /// Skip a table into which this writer has loaded this number or a higher one
     #[arg(long, value_name = "WRITER:N")]
     batch_id: Option<BatchId>,
     /// Report what would change, and change nothing
@@ -198,26 +170,37 @@ pub struct WriteFlags {
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
     #[command(flatten)]
-    key: KeyFlags,
-    #[command(flatten)]
-    table: TableFlags,
-    #[command(flatten)]
     read: ReadFlags,
 }
 
-impl WriteFlags {
+impl LoadFlags {
     pub fn options(self) -> WriteOptions {
         WriteOptions {
-            key: self.key.options(),
-            table: self.table.options(),
             read: self.read.options(),
-            types: self.types.into_iter().flat_map(|types| types.0).collect(),
+            types: pairs(self.types),
             evolve_schema: self.evolve_schema,
             batch_id: self.batch_id,
             dry_run: self.dry_run,
             rejects: self.rejects,
             ..WriteOptions::default()
         }
+    }
+}
+
+/// What every write to one table takes.
+#[derive(Args)]
+pub struct WriteFlags {
+    #[command(flatten)]
+    load: LoadFlags,
+    #[command(flatten)]
+    key: KeyFlags,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+impl WriteFlags {
+    pub fn options(self) -> WriteOptions {
+        WriteOptions { key: self.key.options(), table: self.table.options(), ..self.load.options() }
     }
 }
 
@@ -235,8 +218,12 @@ pub struct FileWrite {
 
 impl FileWrite {
     pub fn run(self, session: &Session, form: impl Form) -> Result {
-        let write =
-            session.table(&self.table)?.write(Input::parse(&self.files), form).with_options(self.flags.options());
+        let table = session.table(&self.table)?;
+        // `merge *.csv` would make a table of the first file's name, and leave out its rows.
+        if self.table.contains('.') && Path::new(&self.table).is_file() && !table.exists().wait()? {
+            return Err(Error::input(format!("{} is a file; the table's name comes first", self.table)).into());
+        }
+        let write = table.write(Input::parse(&self.files), form).with_options(self.flags.options());
         let report = session.run(write.job())?;
         warn(&report.warnings);
         session.show(&report, describe_write)

@@ -10,6 +10,7 @@ mod output_file;
 mod progress;
 mod rows;
 mod session;
+mod values;
 
 use std::process::ExitCode;
 

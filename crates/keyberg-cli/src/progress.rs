@@ -15,21 +15,16 @@ impl Bar {
 
     pub fn control(&self) -> Control {
         let Some(bar) = self.0.clone() else { return Control::default() };
-        let current = Mutex::new("");
+        let shown = Mutex::new("");
+        let is_new = move |phase| shown.lock().is_ok_and(|mut shown| std::mem::replace(&mut *shown, phase) != phase);
         Control::observed(move |progress| {
-            if current
-                .lock()
-                .is_ok_and(|mut current| std::mem::replace(&mut *current, progress.phase) != progress.phase)
-            {
+            if is_new(progress.phase) {
                 let template = match progress.total {
                     Some(_) => "{msg:>10} [{bar:30}] {human_pos}/{human_len} rows, {elapsed}",
                     None => "{msg:>10} {spinner} {human_pos} rows, {elapsed}",
                 };
-                bar.set_style(
-                    ProgressStyle::with_template(template)
-                        .unwrap_or(ProgressStyle::default_bar())
-                        .progress_chars("=> "),
-                );
+                let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
+                bar.set_style(style.progress_chars("=> "));
                 bar.set_message(progress.phase);
                 bar.set_length(progress.total.unwrap_or(0));
                 bar.set_position(0);

@@ -1,11 +1,12 @@
 //! Rows on standard output or in a file, in any format.
 
+use std::ffi::OsStr;
 use std::io::{BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::json::writer::{JsonArray, LineDelimited};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::{Args, ValueEnum};
@@ -20,8 +21,10 @@ use crate::session::Session;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
+    #[value(alias = "txt")]
     Table,
     Csv,
+    #[value(alias = "ndjson")]
     Jsonl,
     /// One array of objects
     Json,
@@ -30,7 +33,7 @@ enum Format {
 
 #[derive(Args)]
 pub struct RowOutput {
-    /// [default: by the name of --output, json with --json, or else table]
+    /// How to write the rows [default: by the name of --output, json with --json, or else table]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// Write to this file instead of standard output
@@ -44,14 +47,27 @@ impl RowOutput {
         self.output.is_some()
     }
 
+    fn format(&self, session: &Session) -> Result<Format> {
+        let extension = self.output.as_deref().and_then(Path::extension).map(OsStr::to_string_lossy);
+        let by_name = extension.as_ref().and_then(|extension| Format::from_str(extension, true).ok());
+        match (self.format.or(by_name), extension) {
+            (Some(format), _) => Ok(format),
+            _ if session.json => Ok(Format::Json),
+            (None, None) => Ok(Format::Table),
+            (None, Some(unknown)) => Err(keyberg::Error::input(format!(
+                "--output cannot write .{unknown} files; use .csv, .jsonl, .json, .parquet or .txt, or give --format"
+            ))
+            .into()),
+        }
+    }
+
     pub fn write(
         &self,
         session: &Session,
         schema: &SchemaRef,
         batches: impl Iterator<Item = keyberg::Result<RecordBatch>>,
     ) -> Result {
-        let by_name = self.output.as_ref().and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
-        let format = self.format.or(by_name).unwrap_or(if session.json { Format::Json } else { Format::Table });
+        let format = self.format(session)?;
         let mut file = self.output.as_deref().map(OutputFile::create).transpose()?;
         let out: Box<dyn Write + Send> = match &mut file {
             Some(file) => Box::new(file.handle()),
@@ -137,13 +153,12 @@ fn json<F: arrow::json::writer::JsonFormat>(batch: &RecordBatch) -> Result<Vec<u
     Ok(writer.into_inner())
 }
 
+fn formatters<'a>(batch: &'a RecordBatch, options: &FormatOptions<'a>) -> Result<Vec<ArrayFormatter<'a>>> {
+    batch.columns().iter().map(|values| Ok(ArrayFormatter::try_new(values, options)?)).collect()
+}
+
 fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
-    let options = FormatOptions::new().with_null("NULL");
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|values| ArrayFormatter::try_new(values, &options))
-        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let columns = formatters(batch, &FormatOptions::new().with_null("NULL"))?;
     // Stored text must not steer the terminal.
     let harmless = |text: String| if text.contains(char::is_control) { text.escape_debug().to_string() } else { text };
     Ok((0..batch.num_rows())
@@ -160,19 +175,17 @@ fn csv_field(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 fn write_csv(batch: &RecordBatch, out: &mut impl Write) -> Result {
-    let options = FormatOptions::new();
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|values| ArrayFormatter::try_new(values, &options))
-        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let columns = formatters(batch, &FormatOptions::new())?;
+    let nulls: Vec<_> = batch.columns().iter().map(|values| values.logical_nulls()).collect();
     let mut text = String::new();
     for row in 0..batch.num_rows() {
-        for (at, (column, values)) in columns.iter().zip(batch.columns()).enumerate() {
-            text.clear();
-            column.value(row).write(&mut text)?;
+        for (at, (column, nulls)) in columns.iter().zip(&nulls).enumerate() {
             out.write_all(if at > 0 { b"," } else { b"" })?;
-            out.write_all(if values.is_null(row) { "".into() } else { csv_field(&text) }.as_bytes())?;
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                text.clear();
+                column.value(row).write(&mut text)?;
+                out.write_all(csv_field(&text).as_bytes())?;
+            }
         }
         out.write_all(b"\n")?;
     }
@@ -180,18 +193,14 @@ fn write_csv(batch: &RecordBatch, out: &mut impl Write) -> Result {
 }
 
 fn uuids_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
-    let column = |(field, values): (&arrow::datatypes::FieldRef, &ArrayRef)| match values
-        .as_fixed_size_binary_opt()
-        .filter(|_| keyberg::is_uuid(field))
-    {
-        Some(ids) => {
-            let text =
-                ids.iter().map(|id| Some(uuid::Uuid::from_slice(id?).ok()?.to_string())).collect::<StringArray>();
-            (Arc::new(arrow::datatypes::Field::new(field.name(), DataType::Utf8, true)), Arc::new(text) as ArrayRef)
-        }
-        None => (field.clone(), values.clone()),
+    let column = |(field, values): (&FieldRef, &ArrayRef)| {
+        let Some(ids) = values.as_fixed_size_binary_opt().filter(|_| keyberg::is_uuid(field)) else {
+            return (field.clone(), values.clone());
+        };
+        let text: StringArray = ids.iter().map(|id| Some(uuid::Uuid::from_slice(id?).ok()?.to_string())).collect();
+        (Arc::new(Field::new(field.name(), DataType::Utf8, true)), Arc::new(text) as ArrayRef)
     };
     let (fields, arrays): (Vec<_>, Vec<_>) =
         batch.schema_ref().fields().iter().zip(batch.columns()).map(column).unzip();
-    Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), arrays)?)
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
 }

@@ -12,7 +12,7 @@ use crate::progress::Bar;
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Session {
-    /// A folder or an s3:// URL
+    /// Where tables live: a folder or an s3:// URL
     #[arg(
         long,
         global = true,
@@ -28,10 +28,10 @@ pub struct Session {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Such as 2GB [default: half of the machine's or the container's memory]
+    /// Spill to disk past this much memory, such as 2GB [default: half of the machine's or the container's memory]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
-    /// [default: one for each core]
+    /// Threads to compute on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }

@@ -8,14 +8,19 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr as Bound, ident};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, visit_expressions};
-use keyberg::{Condition, Equals, Error, Result};
+use keyberg::pipeline::Budget;
+use keyberg::{Candidates, Condition, Equals, Error, Result};
+use keyberg_table::{Columns, View};
 use parking_lot::Mutex;
 
 use crate::error::Ours;
-use crate::formula::{Formula, bind_condition, true_rows};
+use crate::formula::{Formula, as_condition, resolve, settle, true_rows};
 use crate::plan::Spellings;
+use crate::scan::TableSource;
 use crate::{parse, spark};
 
 /// A condition such as `op IN ('D', 'X') OR deleted_at IS NOT NULL`. A row for which it is NULL does not pass.
@@ -38,13 +43,20 @@ impl SqlCondition {
         }
     }
 
-    fn compile(&self, given: &Schema) -> Result<Formula> {
+    /// The condition on columns of these types, and those columns as it names them.
+    fn bind(&self, given: &Schema) -> Result<(Bound, DFSchema)> {
         let (mut spellings, mut expr) = (Spellings::default(), self.expr.clone());
         let named = given.fields().iter().zip(&self.columns).map(|(field, name)| Field::clone(field).with_name(name));
         let schema = spellings.learn(&Schema::new(named.collect::<Vec<_>>()));
         spellings.rewrite(&mut expr)?;
         let schema = DFSchema::try_from(schema).ours()?;
-        Formula::new(&self.state, &bind_condition(&self.state, expr, &schema)?, &schema)
+        let bound = settle(&self.state, resolve(&self.state, expr, &schema)?, &schema)?;
+        Ok((as_condition(bound, &self.expr, &schema)?, schema))
+    }
+
+    fn compile(&self, given: &Schema) -> Result<Formula> {
+        let (bound, schema) = self.bind(given)?;
+        Formula::new(&self.state, &bound, &schema)
     }
 }
 
@@ -53,16 +65,20 @@ impl FromStr for SqlCondition {
 
     fn from_str(text: &str) -> Result<Self> {
         let (expr, mut columns) = (parse::expression(text)?, Vec::<String>::new());
-        _ = visit_expressions(&expr, |part| {
+        let visited = visit_expressions(&expr, |part| {
             let column = match part {
                 Expr::Identifier(name) => Some(name),
                 Expr::CompoundIdentifier(names) => names.first(),
+                Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => return ControlFlow::Break(()),
                 _ => None,
             };
             let column = column.filter(|name| !columns.iter().any(|known| known.eq_ignore_ascii_case(&name.value)));
             columns.extend(column.map(|name| name.value.clone()));
-            ControlFlow::<()>::Continue(())
+            ControlFlow::Continue(())
         });
+        if visited.is_break() {
+            return Err(Error::unsupported("this condition sees one row at a time; `sql` takes subqueries"));
+        }
         let mut state = spark::state(spark::config()).build();
         state.mark_start_execution();
         Ok(Self { expr, columns, state, compiled: Mutex::default() })
@@ -85,5 +101,23 @@ impl Condition for SqlCondition {
         let formula = known.map_or_else(|| self.compile(rows.schema_ref()), |(_, formula)| Ok(formula))?;
         *self.compiled.lock() = Some((rows.schema(), formula.clone()));
         Ok(true_rows(&formula.values(rows.num_rows(), |at| rows.column(at).clone())?))
+    }
+
+    fn candidates(
+        &self,
+        view: &Arc<View>,
+        is_past: bool,
+        tested: &Columns,
+        budget: Budget,
+    ) -> Result<Option<Candidates>> {
+        let table = TableSource::new("", view.clone(), is_past, budget, &mut Spellings::default())?;
+        let (bound, schema) = self.bind(tested.arrow())?;
+        // The condition may spell a column otherwise than the table does.
+        let in_table = |part: &Bound| {
+            let field = &tested.fields()[schema.maybe_index_of_column(part.try_as_col()?)?];
+            Some(ident(table.schema.field(table.columns.position(field.id)?).name()))
+        };
+        let bound = bound.transform(|part| Ok(in_table(&part).map_or(Transformed::no(part), Transformed::yes)));
+        Ok(Some(table.select(&self.state, &[bound.data().ours()?])?.candidates()))
     }
 }

@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::ast;
 use keyberg::{Error, Result};
 
 use crate::error::Ours;
-use crate::spark::floats;
+use crate::spark::coercion;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Formula {
@@ -25,10 +25,14 @@ pub(crate) struct Formula {
     expr: Arc<dyn PhysicalExpr>,
 }
 
-/// Binds an expression to columns, makes its casts explicit, and works out its constants.
-pub(crate) fn bind(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-    let expr = state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema).ours()?;
-    let expr = floats::in_expr(expr, schema).ours()?.data;
+/// Finds the columns and functions that an expression names.
+pub(crate) fn resolve(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+    state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema).ours()
+}
+
+/// Makes a resolved expression's casts explicit, and works out its constants.
+pub(crate) fn settle(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let expr = coercion::in_expr(expr, schema).ours()?.data;
     let context = SimplifyContext::builder()
         .with_schema(Arc::new(schema.clone()))
         .with_config_options(state.config_options().clone())
@@ -37,9 +41,8 @@ pub(crate) fn bind(state: &SessionState, expr: ast::Expr, schema: &DFSchema) -> 
     simplifier.simplify(simplifier.coerce(expr, schema).ours()?).ours()
 }
 
-/// Like [`bind`], for an expression that must be true or false.
-pub(crate) fn bind_condition(state: &SessionState, condition: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-    let bound = bind(state, condition.clone(), schema)?;
+/// A bound expression that must be true or false. `condition` is how it was written.
+pub(crate) fn as_condition(bound: Expr, condition: &ast::Expr, schema: &DFSchema) -> Result<Expr> {
     match bound.get_type(schema).ours()? {
         DataType::Boolean | DataType::Null => bound.cast_to(&DataType::Boolean, schema).ours(),
         other => Err(Error::input(format!("the condition {condition} is of type {other}, not true or false"))),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::dataframe::DataFrame;
 use datafusion::sql::sqlparser::ast::{ObjectName, Query};
 use keyberg::{Control, Dropped, Error, Job, Report, Result, Rows, Table, TableChange, Warehouse};
+use keyberg_input::Source;
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
@@ -28,11 +29,13 @@ pub enum Outcome {
 }
 
 /// What statements leave for those after them.
-#[derive(Clone)]
+#[derive(Default)]
 pub(crate) struct Scope {
     pub namespace: String,
     /// Temporary views, by their names in lower case.
     pub views: HashMap<String, Query>,
+    /// What pipes have given, by their paths. Views, retries and CREATE TABLE AS need it again.
+    pub pipes: HashMap<String, Vec<Source>>,
 }
 
 /// A warehouse with a current namespace and temporary views. Clones share them.
@@ -46,7 +49,7 @@ pub struct Session {
 impl Session {
     /// A session in the namespace `default`, within the warehouse's limits on threads and memory.
     pub fn new(warehouse: &Warehouse) -> Result<Self> {
-        let scope = Arc::new(Mutex::new(Scope { namespace: "default".into(), views: HashMap::new() }));
+        let scope = Arc::new(Mutex::new(Scope { namespace: "default".into(), ..Scope::default() }));
         Ok(Self { warehouse: warehouse.clone(), engine: Arc::new(Engine::new(warehouse)?), scope })
     }
 
@@ -87,7 +90,7 @@ impl Session {
             Kind::Query(query) => {
                 let mut planner = Planner::new(self)?;
                 let plan = planner.result(*query)?;
-                Outcome::Rows(self.engine.run(&planner.state, &plan)?)
+                Outcome::Rows(planner.run(&plan)?)
             }
             Kind::Explain { query, analyze } => {
                 let mut planner = Planner::new(self)?;

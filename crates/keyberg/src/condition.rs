@@ -1,5 +1,6 @@
 //! Conditions on rows, such as the one that marks deletes in a change feed.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -8,9 +9,16 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, Scalar, StringArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::eq;
 use keyberg_input::{ReadOptions, cast_exact};
+use keyberg_table::{Columns, View};
+use roaring::RoaringBitmap;
 
 use crate::input::unreadable;
+use crate::settings::Budget;
 use crate::{Error, Result};
+
+/// Positions in data files, by the files' numbers.
+#[doc(hidden)]
+pub type Candidates = BTreeMap<u32, RoaringBitmap>;
 
 /// A test of each row.
 pub trait Condition: Debug + Send + Sync {
@@ -24,6 +32,18 @@ pub trait Condition: Debug + Send + Sync {
 
     /// Which rows pass. `rows` has its columns, in its order.
     fn evaluate(&self, rows: &RecordBatch) -> Result<BooleanBuffer>;
+
+    /// The only stored rows that may pass, if statistics or the index can tell. `tested` is its columns in the table.
+    #[doc(hidden)]
+    fn candidates(
+        &self,
+        _view: &Arc<View>,
+        _is_past: bool,
+        _tested: &Columns,
+        _budget: Budget,
+    ) -> Result<Option<Candidates>> {
+        Ok(None)
+    }
 }
 
 /// `op=D`, or `op=D|X` for either. Text matches whatever its letter case and the spaces around it.
@@ -40,7 +60,11 @@ impl FromStr for Equals {
         let is_plain = |part: &str| !part.trim().is_empty() && !part.contains(['=', '<', '>', '!', '\'', '"', '(']);
         let quoted =
             |value: &str| value.trim().strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).map(str::to_owned);
-        let parsed = text.split_once('=').and_then(|(column, values)| {
+        // As a value, the rest of `op=D or id is null` would match no row and say nothing.
+        let goes_on =
+            |value: &str| value.split_whitespace().skip(1).any(|word| matches!(&*word.to_lowercase(), "and" | "or"));
+        let is_single = |values: &str| !values.split('|').any(|value| quoted(value).is_none() && goes_on(value));
+        let parsed = text.split_once('=').filter(|(_, values)| is_single(values)).and_then(|(column, values)| {
             let values: Vec<_> =
                 values.split('|').map(|value| quoted(value).unwrap_or_else(|| value.trim().to_owned())).collect();
             (is_plain(column) && values.iter().all(|value| is_plain(value)))

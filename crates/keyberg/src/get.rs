@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::FieldRef;
 use keyberg_input::{ReadOptions, cast_exact};
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, KeySlice, Locator, ProbeBuilder, Pruning, Search};
@@ -52,22 +53,20 @@ impl Table {
 /// The table's columns, with those of the key filled from `named`.
 fn key_columns(keyed: &Keyed, named: &[(String, ArrayRef)], rows: usize) -> Result<RecordBatch> {
     let key = keyed.columns().select(&keyed.identity.key);
-    let (given, needed): (Vec<&str>, Vec<&str>) = (
-        named.iter().map(|(name, _)| name.as_str()).collect(),
-        key.fields().iter().map(|field| field.name.as_str()).collect(),
-    );
+    let given: Vec<&str> = named.iter().map(|(name, _)| name.as_str()).collect();
+    let needed: Vec<&str> = key.fields().iter().map(|field| field.name.as_str()).collect();
     let wrong = || {
         Error::input(format!("the key is {}, and values were given for {}", list_names(&needed), list_names(&given)))
     };
-    let column = |field| {
-        let at = position_of(&given, arrow::datatypes::Field::name(Arc::as_ref(field)))
-            .filter(|_| given.len() == needed.len())
-            .ok_or_else(wrong)?;
+    if given.len() != needed.len() {
+        return Err(wrong());
+    }
+    let column = |field: &FieldRef| {
+        let at = position_of(&given, field.name()).ok_or_else(wrong)?;
         cast_exact(&named[at].1, field, &ReadOptions::default()).map_err(unreadable)
     };
-    keyed
-        .columns()
-        .widen(&keyed.identity.key, &key.batch(key.arrow().fields().iter().map(column).collect::<Result<_>>()?, rows)?)
+    let values = key.arrow().fields().iter().map(column).collect::<Result<_>>()?;
+    keyed.columns().widen(&keyed.identity.key, &key.batch(values, rows)?)
 }
 
 /// The addresses of the live rows of the keys in a batch of the table's columns, in the order of the keys.

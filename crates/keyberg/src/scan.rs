@@ -1,17 +1,10 @@
 //! `scan`: a table's rows, now or at an earlier snapshot.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use arrow::array::{BooleanArray, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
-use futures::channel::mpsc;
-use futures::executor::{block_on, block_on_stream};
-use futures::{SinkExt, Stream, StreamExt};
 use keyberg_input::ReadOptions;
 use keyberg_table::metadata::{Metadata, Snapshot};
 use keyberg_table::{Columns, Split, View};
@@ -21,7 +14,7 @@ use crate::definition::State;
 use crate::scd2::ValidAt;
 use crate::schema::find_column;
 use crate::syntax::parse_instant;
-use crate::{Condition, Error, Job, Result, Table};
+use crate::{Candidates, Condition, Error, Job, Result, Rows, Table};
 
 /// Which rows and columns to read.
 #[derive(Debug, Clone, Default)]
@@ -38,64 +31,6 @@ pub struct ScanOptions {
     pub filter: Option<Arc<dyn Condition>>,
     /// Stops after this many rows.
     pub limit: Option<u64>,
-}
-
-/// A scan's batches, oldest file first: an async [`Stream`], or a blocking iterator through [`Rows::blocking`].
-pub struct Rows {
-    schema: SchemaRef,
-    batches: mpsc::Receiver<Result<RecordBatch>>,
-}
-
-impl Rows {
-    /// The batches that another of keyberg's crates sends.
-    #[doc(hidden)]
-    pub fn from_channel(schema: SchemaRef, batches: mpsc::Receiver<Result<RecordBatch>>) -> Self {
-        Self { schema, batches }
-    }
-
-    /// The batches that `source` hands to its argument, which says whether anybody is still listening.
-    pub(crate) fn feed(
-        schema: SchemaRef,
-        source: impl FnOnce(&mut dyn FnMut(RecordBatch) -> bool) -> Result<()> + Send + 'static,
-    ) -> Result<Self> {
-        let (mut sender, batches) = mpsc::channel(1);
-        // The reader may be one of the warehouse's own threads, so the source does not wait for those.
-        let feed = move || {
-            if let Err(error) = source(&mut |batch| block_on(sender.send(Ok(batch))).is_ok()) {
-                _ = block_on(sender.send(Err(error)));
-            }
-        };
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
-        threads.map_err(|cause| Error::unavailable("cannot start threads").because(cause))?.spawn(feed);
-        Ok(Self { schema, batches })
-    }
-
-    /// The columns of every batch.
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    /// The batches, for code that may block.
-    pub fn blocking(self) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-        block_on_stream(self.batches)
-    }
-
-    /// The batches as Arrow's reader.
-    pub fn into_reader(self) -> impl RecordBatchReader + Send {
-        let schema = self.schema.clone();
-        RecordBatchIterator::new(
-            self.blocking().map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))),
-            schema,
-        )
-    }
-}
-
-impl Stream for Rows {
-    type Item = Result<RecordBatch>;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.batches.poll_next_unpin(context)
-    }
 }
 
 /// The snapshot that an id, a tag or a branch names, or that was current at a time.
@@ -123,7 +58,7 @@ pub(crate) fn choose_snapshot(
 }
 
 impl Table {
-    /// Reads the table's live rows. An earlier snapshot has the columns that it was written with.
+    /// Reads the table's live rows, oldest file first. An earlier snapshot has the columns that it was written with.
     pub fn scan(&self, options: ScanOptions) -> Job<Rows> {
         self.job(|table, _| table.open_scan(options, true))
     }
@@ -140,20 +75,17 @@ impl Table {
         let version = self.load()?;
         let metadata = &version.metadata;
         let snapshot = choose_snapshot(metadata, options.snapshot.as_deref(), options.as_of.as_deref())?;
-        let then = snapshot
-            .as_ref()
-            .filter(|_| options.snapshot.is_some() || options.as_of.is_some())
-            .map(Snapshot::details)
-            .transpose()?;
-        let all = then
-            .and_then(|details| metadata.schema_by_id(details.schema_id?))
-            .unwrap_or(metadata.schema())
-            .as_struct()
-            .fields();
+        let is_past = options.snapshot.is_some() || options.as_of.is_some();
+        let then = snapshot.as_ref().filter(|_| is_past).map(Snapshot::details).transpose()?;
+        let schema_then = then.and_then(|details| metadata.schema_by_id(details.schema_id?));
+        let all = schema_then.unwrap_or(metadata.schema()).as_struct().fields();
         let named = |names: &[String]| {
             names.iter().map(|name| find_column(all, name, "column").cloned()).collect::<Result<Vec<_>>>()
         };
         let mut shown = options.columns.as_deref().map_or(Ok(all.to_vec()), named)?;
+        if shown.is_empty() {
+            return Err(Error::input("name at least one column, or leave --columns out for all"));
+        }
         if !with_hashes && let Some(state) = State::of(metadata)? {
             let definition = state.definition(metadata)?;
             shown.retain(|field| definition.hashes().all(|hash| hash.column != field.id));
@@ -164,10 +96,20 @@ impl Table {
                 State::at(metadata, snapshot.as_ref())?.map(|state| state.definition(metadata)).transpose()?;
             filters.push(Arc::new(ValidAt::new(time, definition.as_ref(), all)?));
         }
-        let tested = named(&filters.iter().flat_map(|filter| filter.columns()).collect::<Vec<_>>())?;
+        let tested = named(&filters.iter().flat_map(|filter| filter.columns()).collect::<Vec<_>>())
+            .map_err(|error| error.context("in the condition, where text goes in 'quotes'"))?;
         let schema = Columns::new(shown.clone())?.arrow().clone();
+        let view = Arc::new(View::at(metadata.clone(), snapshot, &version.storage, &self.warehouse.cache)?);
+        let candidates = match &options.filter {
+            Some(filter) => {
+                let tested = Columns::new(named(&filter.columns())?)?;
+                filter.candidates(&view, is_past, &tested, self.warehouse.budget)?
+            }
+            None => None,
+        };
         let scan = Scan {
-            view: View::at(metadata.clone(), snapshot, &version.storage, &self.warehouse.cache)?,
+            view,
+            candidates,
             shown: shown.len(),
             columns: Columns::new(shown.into_iter().chain(tested))?,
             limit: options.limit,
@@ -178,7 +120,9 @@ impl Table {
 }
 
 struct Scan {
-    view: View,
+    view: Arc<View>,
+    /// The only rows that need reading, if a filter can tell.
+    candidates: Option<Candidates>,
     /// The columns to show, then those of the filters.
     columns: Columns,
     shown: usize,
@@ -190,12 +134,17 @@ impl Scan {
     /// Hands out batches in order until `deliver` says that nobody is listening.
     fn run(&self, mut deliver: impl FnMut(RecordBatch) -> bool) -> Result<()> {
         let mut room = self.limit.unwrap_or(u64::MAX);
-        for files in self.view.file_numbers().chunks(32) {
+        let files = match &self.candidates {
+            Some(candidates) => candidates.keys().copied().collect(),
+            None => self.view.file_numbers(),
+        };
+        for files in files.chunks(32) {
             for splits in self.view.splits(files)?.chunks(rayon::current_num_threads()) {
                 // The first batches of several row groups are decoded side by side; a huge one is not held whole.
                 const AHEAD: usize = 8;
                 let start = |split: &Split| {
-                    let mut rest = self.view.read_live(split, &self.columns)?.map(|rows| self.keep(rows?.batch));
+                    let read = split.file.read(&split.group, &self.columns, self.positions(split)?)?;
+                    let mut rest = read.map(|rows| self.keep(rows?.batch));
                     Ok(rest.by_ref().take(AHEAD).collect::<Vec<_>>().into_iter().chain(rest))
                 };
                 for batch in splits.par_iter().map(start).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
@@ -209,6 +158,18 @@ impl Scan {
             }
         }
         Ok(())
+    }
+
+    /// The live rows of a row group that may pass the filters.
+    fn positions(&self, split: &Split) -> Result<Vec<u32>> {
+        let wanted = self.candidates.as_ref().and_then(|candidates| candidates.get(&split.number));
+        match wanted.filter(|wanted| !wanted.contains_range(split.group.rows.clone())) {
+            None => self.view.live_positions(split),
+            Some(wanted) => {
+                let dead = self.view.dead_rows(split.number)?;
+                Ok(wanted.range(split.group.rows.clone()).filter(|&at| !dead.contains(at)).collect())
+            }
+        }
     }
 
     fn keep(&self, batch: RecordBatch) -> Result<RecordBatch> {

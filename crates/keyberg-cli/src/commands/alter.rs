@@ -3,8 +3,9 @@ use keyberg::syntax::parse_pair;
 use keyberg::{AlterOptions, ColumnInfo};
 
 use crate::failure::Result;
-use crate::flags::{List, TableFlags, Types, list};
+use crate::flags::TableFlags;
 use crate::session::Session;
+use crate::values::{List, Pair, items, list, pairs};
 
 /// Change a table's columns, layout or properties, without rewriting a file
 #[derive(Args)]
@@ -12,19 +13,20 @@ use crate::session::Session;
     after_help = "Example:\n  keyberg alter sales.orders --add-column 'note string' --rename-column qty=quantity --bloom sku"
 )]
 pub struct Alter {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Columns to drop
     #[arg(long, value_name = "A,B")]
     drop_column: Vec<String>,
     /// Columns to rename
     #[arg(long, value_name = "OLD=NEW")]
-    rename_column: Vec<Types>,
+    rename_column: Vec<List<Pair>>,
     /// Columns to add, each as NAME TYPE [comment 'TEXT']
     #[arg(long, value_name = "COLUMNS")]
     add_column: Vec<List<ColumnInfo>>,
     /// Wider types, such as 'qty=long' or 'amount=decimal(20,2)'
     #[arg(long, value_name = "COLUMN=TYPE")]
-    widen_column: Vec<Types>,
+    widen_column: Vec<List<Pair>>,
     /// A column's comment; an empty one removes it
     #[arg(long, value_name = "COLUMN=TEXT", value_parser = parse_pair)]
     comment: Vec<(String, String)>,
@@ -40,11 +42,10 @@ pub struct Alter {
 
 impl Alter {
     pub fn run(self, session: &Session) -> Result {
-        let pairs = |flags: Vec<Types>| flags.into_iter().flat_map(|pairs| pairs.0).collect();
         let options = AlterOptions {
             drop_columns: list(&self.drop_column).unwrap_or_default(),
             rename_columns: pairs(self.rename_column),
-            add_columns: self.add_column.into_iter().flat_map(|list| list.0).collect(),
+            add_columns: items(self.add_column),
             widen_columns: pairs(self.widen_column),
             comments: self.comment.into_iter().collect(),
             drop_not_null: list(&self.drop_not_null).unwrap_or_default(),

@@ -7,17 +7,19 @@ use crate::failure::Result;
 use crate::flags::KeyFlags;
 use crate::output::{count, grid, size};
 use crate::session::Session;
+use crate::values::parse_share;
 
 /// Look for duplicate keys, wrong hashes, damaged files and a wrong index; exit with 1 if there are any
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg check sales.orders --partition day=2024-01-15 --repair")]
 pub struct Check {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Check only this partition; may be repeated
     #[arg(long, value_name = "FIELD=VALUE")]
     partition: Vec<PartitionFilter>,
     /// Check only this share of the data files, such as 10%
-    #[arg(long, value_name = "SHARE", value_parser = percentage, conflicts_with = "repair")]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, conflicts_with = "repair")]
     sample: Option<f64>,
     /// Check the values of every row [default: in a large table, of the first rows of each file]
     #[arg(long)]
@@ -38,14 +40,10 @@ pub struct Check {
     key: KeyFlags,
 }
 
-/// `10%`, or `0.1` for the same.
-fn percentage(text: &str) -> std::result::Result<f64, std::num::ParseFloatError> {
-    text.strip_suffix('%').map_or_else(|| text.parse().map(|share: f64| share * 100.0), str::parse)
-}
-
 impl Check {
     pub fn run(self, session: &Session) -> Result {
         let Self { table, partition: partitions, sample, full, repair, keep, profile, hash_output, key } = self;
+        let sample = sample.map(|share| 100.0 * share);
         let options = CheckOptions { key: key.options(), profile, hash_output, partitions, sample, full, repair, keep };
         let report = session.run(session.table(&table)?.check(options))?;
         let shown = session.show(&report, describe);

@@ -10,6 +10,7 @@ use crate::failure::Result;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg completions bash > ~/.local/share/bash-completion/completions/keyberg")]
 pub struct Completions {
+    /// The shell that will load the script
     shell: Shell,
 }
 

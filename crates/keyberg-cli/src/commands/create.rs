@@ -2,8 +2,9 @@ use clap::Args;
 use keyberg::{CreateOptions, Input};
 
 use crate::failure::Result;
-use crate::flags::{KeyFlags, List, ReadFlags, TableFlags};
+use crate::flags::{KeyFlags, ReadFlags, TableFlags};
 use crate::session::Session;
+use crate::values::{List, items};
 
 /// Create an empty table from a list of columns, or with those of a file
 #[derive(Args)]
@@ -11,6 +12,7 @@ use crate::session::Session;
     keyberg create sales.orders \"id long not null, ts timestamptz, amount decimal(18,2) comment 'net'\" --key id\n  \
     keyberg create sales.returns --like returns.csv --key id --partition-by 'month(ts)'")]
 pub struct Create {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Each as NAME TYPE [not null] [comment 'TEXT']; with --like, those not to be inferred
     #[arg(required_unless_present = "like")]
@@ -32,7 +34,7 @@ pub struct Create {
 impl Create {
     pub fn run(self, session: &Session) -> Result {
         let options = CreateOptions {
-            columns: self.columns.into_iter().flat_map(|list| list.0).collect(),
+            columns: items(self.columns),
             key: self.key.options(),
             table: self.layout.options(),
             read: self.read.options(),

@@ -8,6 +8,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg drop scratch.orders --purge")]
 pub struct DropTable {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Also delete its data, metadata and index, for good
     #[arg(long)]

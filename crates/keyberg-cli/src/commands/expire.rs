@@ -10,8 +10,9 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg expire sales.orders --older-than 7d --keep-last 10")]
 pub struct Expire {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
-    /// Such as 7d or 2024-01-15 [default: the table's history.expire.max-snapshot-age-ms, or 5d without --keep-last]
+    /// Drop snapshots older than this, such as 7d or 2024-01-15 [default: the table's history.expire.max-snapshot-age-ms, or 5d without --keep-last]
     #[arg(long, value_name = "AGE|TIME")]
     older_than: Option<String>,
     /// Keep this many snapshots of each branch [default: the table's history.expire.min-snapshots-to-keep, or 1]

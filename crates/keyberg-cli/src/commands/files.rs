@@ -10,6 +10,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg files sales.orders --partition day=2024-01-15")]
 pub struct Files {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Only this partition; may be repeated
     #[arg(long = "partition", value_name = "FIELD=VALUE")]

@@ -9,6 +9,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg get sales.orders order_id=1001 line=2")]
 pub struct Get {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// A value for each key column
     #[arg(value_name = "COLUMN=VALUE", value_parser = parse_pair, required_unless_present = "null")]

@@ -2,9 +2,10 @@ use clap::Args;
 use keyberg::{HashOptions, Input};
 
 use crate::failure::Result;
-use crate::flags::{KeyFlags, ReadFlags, Types};
+use crate::flags::{KeyFlags, ReadFlags};
 use crate::rows::RowOutput;
 use crate::session::Session;
+use crate::values::{List, Pair, pairs};
 
 /// Add the hash columns to a file's rows, with no table
 #[derive(Args)]
@@ -15,7 +16,7 @@ pub struct Hash {
     files: Vec<String>,
     /// Types in place of the inferred ones, such as 'line=int'; hashes depend on them
     #[arg(long, value_name = "COLUMN=TYPE")]
-    types: Vec<Types>,
+    types: Vec<List<Pair>>,
     #[command(flatten)]
     output: RowOutput,
     #[command(flatten)]
@@ -26,7 +27,7 @@ pub struct Hash {
 
 impl Hash {
     pub fn run(self, session: &Session) -> Result {
-        let types = self.types.into_iter().flat_map(|types| types.0).collect();
+        let types = pairs(self.types);
         let options = HashOptions { key: self.key.options(), read: self.read.options(), types };
         let rows = session.warehouse()?.hash(Input::parse(&self.files), options).wait()?;
         self.output.write(session, &rows.schema().clone(), rows.blocking())

@@ -9,6 +9,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg history sales.orders")]
 pub struct History {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
 }
 

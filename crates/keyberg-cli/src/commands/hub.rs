@@ -10,10 +10,10 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg hub vault.hub_customer crm.csv --key customer_id --record-source CRM")]
 pub struct Hub {
-    /// For sources without such a column [default: the file's name]
+    /// The record source of sources without such a column [default: the file's name]
     #[arg(long, value_name = "NAME")]
     record_source: Option<String>,
-    /// For sources without such a column [default: now]
+    /// The load date of sources without such a column [default: now]
     #[arg(long, value_name = "TIME")]
     load_date: Option<String>,
     /// Whose hash keys to make: keyberg, automatedv or datavault4dbt [default: keyberg]
@@ -22,10 +22,10 @@ pub struct Hub {
     /// lower-hex, upper-hex or binary [default: the profile's]
     #[arg(long, value_name = "FORM")]
     hash_output: Option<Output>,
-    /// [default: load_date]
+    /// The column of the load date [default: load_date]
     #[arg(long, value_name = "NAME")]
     load_date_column: Option<String>,
-    /// [default: record_source]
+    /// The column of the record source [default: record_source]
     #[arg(long, value_name = "NAME")]
     record_source_column: Option<String>,
     /// Add a ghost record, whose hash key is all zeros

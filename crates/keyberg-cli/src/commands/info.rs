@@ -10,6 +10,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg info sales.orders --json")]
 pub struct Info {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
 }
 

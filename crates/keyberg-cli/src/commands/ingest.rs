@@ -62,12 +62,8 @@ impl Ingest {
             let Self { lookback, date_column, .. } = self;
             table.ingest(input, Dedup { lookback, date_column, ..Dedup::default() }, options, report)
         } else {
-            table.ingest(
-                input,
-                Merge { delete_when: self.delete_when, partial: self.partial, ..Merge::default() },
-                options,
-                report,
-            )
+            let merge = Merge { delete_when: self.delete_when, partial: self.partial, ..Merge::default() };
+            table.ingest(input, merge, options, report)
         };
         if job.controlled_by(&until_signalled()?).wait()?.commits == 0 && !as_json {
             print(&format!("{}: no new rows", table.name()))?;

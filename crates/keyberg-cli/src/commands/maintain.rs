@@ -10,6 +10,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg maintain sales.orders --dry-run")]
 pub struct Maintain {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Say what would be done
     #[arg(long)]

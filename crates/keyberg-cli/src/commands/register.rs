@@ -7,6 +7,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg register sales.orders s3://lake/orders/metadata/00012-3f2a.metadata.json")]
 pub struct Register {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// Its current metadata file. From now on, write to it through this catalog only
     metadata_file: String,

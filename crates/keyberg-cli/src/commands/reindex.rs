@@ -8,6 +8,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg reindex sales.orders")]
 pub struct Reindex {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
 }
 

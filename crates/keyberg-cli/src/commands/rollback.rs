@@ -8,6 +8,7 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg rollback sales.orders before-backfill")]
 pub struct Rollback {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// A snapshot's id, or a tag or branch
     #[arg(required_unless_present = "as_of", conflicts_with = "as_of", allow_negative_numbers = true)]

@@ -3,14 +3,15 @@ use keyberg::ScanOptions;
 
 use crate::condition;
 use crate::failure::Result;
-use crate::flags::list;
 use crate::rows::RowOutput;
 use crate::session::Session;
+use crate::values::list;
 
 /// Print a table's rows, now or at an earlier snapshot
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg scan sales.orders --as-of 2024-01-15T10:00:00Z --format csv")]
 pub struct Scan {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
     /// A snapshot's id, or a tag or branch
     #[arg(long, value_name = "ID", conflicts_with = "as_of", allow_negative_numbers = true)]
@@ -21,7 +22,7 @@ pub struct Scan {
     /// Of an SCD2 dimension, the versions that hold at this business time
     #[arg(long, value_name = "TIME")]
     valid_at: Option<String>,
-    /// [default: all]
+    /// The columns to show [default: all]
     #[arg(long, value_name = "A,B")]
     columns: Vec<String>,
     /// Only the rows that meet this SQL condition

@@ -3,8 +3,9 @@ use keyberg::Dimension;
 
 use crate::condition;
 use crate::failure::Result;
-use crate::flags::{FileWrite, list};
+use crate::flags::FileWrite;
 use crate::session::Session;
+use crate::values::list;
 
 /// Keep every version of each entity, from changes or from snapshots
 #[derive(Args)]
@@ -37,19 +38,19 @@ struct DimensionFlags {
     /// What valid_to holds in a current version: a time or null [default: 9999-12-31]
     #[arg(long, value_name = "TIME")]
     open_end: Option<String>,
-    /// [default: valid_from]
+    /// The column of a version's start [default: valid_from]
     #[arg(long, value_name = "NAME")]
     valid_from_column: Option<String>,
-    /// [default: valid_to]
+    /// The column of a version's end [default: valid_to]
     #[arg(long, value_name = "NAME")]
     valid_to_column: Option<String>,
-    /// A name or none [default: is_current]
+    /// The flag of current versions: a name or none [default: is_current]
     #[arg(long, value_name = "NAME")]
     current_column: Option<String>,
     /// The list of times that lets late rows be placed: a name or none [default: observed_at]
     #[arg(long, value_name = "NAME")]
     observed_column: Option<String>,
-    /// A name or none [default: row_hash_key]
+    /// The hash of key and start, which names a version: a name or none [default: row_hash_key]
     #[arg(long, value_name = "NAME")]
     row_hash_column: Option<String>,
 }

@@ -1,12 +1,16 @@
+use std::path::Path;
+
 use clap::Args;
 use indicatif::HumanCount;
 use keyberg::skew::{HotKey, Salt, SkewOptions, SkewReport};
 use keyberg::syntax::parse_size;
+use keyberg::{ErrorKind, Input};
 
 use crate::failure::Result;
-use crate::flags::{ReadFlags, list};
+use crate::flags::ReadFlags;
 use crate::output::{count, grid, size};
 use crate::session::Session;
+use crate::values::{list, parse_share};
 
 /// Find the hot keys of a table or of files, and say what to do about them
 #[derive(Args)]
@@ -34,10 +38,6 @@ pub struct Skew {
     read: ReadFlags,
 }
 
-fn parse_share(text: &str) -> std::result::Result<f64, std::num::ParseFloatError> {
-    text.strip_suffix('%').map_or(text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0))
-}
-
 impl Skew {
     pub fn run(self, session: &Session) -> Result {
         let options = SkewOptions {
@@ -48,8 +48,24 @@ impl Skew {
             salt: self.salt_by.map_or(Salt::RoundRobin, Salt::Hash),
             read: self.read.options(),
         };
-        session.show(&session.run(session.warehouse()?.skew_of(&self.names, options)?)?, describe)
+        let report = match self.names.as_slice() {
+            [name] if !is_file(name) => {
+                let table = session.table(name.strip_prefix("table:").unwrap_or(name))?;
+                session.run(table.skew(options)).map_err(|error| match error.kind() {
+                    ErrorKind::NotFound if !name.starts_with("table:") => {
+                        error.context(format!("no file is called {name}"))
+                    }
+                    _ => error,
+                })
+            }
+            names => session.run(session.warehouse()?.skew(Input::parse(names), options)),
+        };
+        session.show(&report?, describe)
     }
+}
+
+fn is_file(name: &str) -> bool {
+    name == "-" || name.contains(['/', '*', '?', '[']) || Path::new(name).exists()
 }
 
 fn percent(share: f64) -> String {

@@ -8,7 +8,9 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg tag sales.orders before-backfill --max-age 30d")]
 pub struct Tag {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
+    /// The tag's name
     name: String,
     /// A snapshot's id, or a tag or branch [default: the current snapshot]
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]

@@ -9,8 +9,9 @@ use crate::session::Session;
 #[derive(Args)]
 #[command(after_help = "Example:\n  keyberg vacuum sales.orders --dry-run")]
 pub struct Vacuum {
+    /// NAMESPACE.NAME, or NAME in the namespace 'default'
     table: String,
-    /// [default: 3d]
+    /// Delete only files that are older than this [default: 3d]
     #[arg(long, value_name = "AGE")]
     older_than: Option<String>,
     /// Allow an age under a day, which is safe only while nothing writes to the table

@@ -68,9 +68,19 @@ fn statement(parser: &mut Parser) -> Parsed<Kind> {
     if let Some(write) = write::parse(parser)? {
         return Ok(Kind::Write(Box::new(write)));
     }
-    match definition::parse(parser)? {
-        Some(definition) => Ok(Kind::Definition(Box::new(definition))),
+    if let Some(definition) = definition::parse(parser)? {
+        return Ok(Kind::Definition(Box::new(definition)));
+    }
+    match parser.parse_one_of_keywords(&[Keyword::CALL, Keyword::SET, Keyword::BEGIN, Keyword::START, Keyword::COMMIT])
+    {
         None => query(parser).map(Kind::Query),
+        Some(Keyword::CALL) => {
+            refuse("there are no procedures; use the commands maintain, compact, expire or rollback")
+        }
+        Some(Keyword::SET) => {
+            refuse("a session has no settings; leave out SET, or use ALTER TABLE ... SET TBLPROPERTIES")
+        }
+        Some(_) => refuse("there are no transactions; each write is one snapshot"),
     }
 }
 

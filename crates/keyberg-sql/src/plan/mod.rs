@@ -3,9 +3,9 @@
 mod relations;
 mod spellings;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Fields;
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
 };
@@ -13,26 +13,22 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Query, VisitMut};
-use keyberg::pipeline::OpenSource;
 use keyberg::{Result, Rows, TableName};
 use keyberg_table::View;
-use parking_lot::Mutex;
 pub(crate) use relations::relation;
 pub(crate) use spellings::Spellings;
 
 use crate::Session;
 use crate::error::Ours;
-use crate::spark::floats;
-
-/// The files that a statement has opened. A pipe cannot be opened again when a write starts over.
-pub(crate) type OpenFiles = Arc<Mutex<HashMap<String, Vec<OpenSource>>>>;
+use crate::spark::coercion;
 
 pub(crate) struct Planner<'a> {
     pub session: &'a Session,
     /// Has the statement's time, and the relations that it reads.
     pub state: SessionState,
     pub spellings: Spellings,
-    files: OpenFiles,
+    /// The columns of the table that the statement writes, if it does.
+    pub written: Fields,
     /// The snapshot of each table that the statement reads.
     pub views: Vec<(TableName, Arc<View>)>,
     relations: Arc<MemorySchemaProvider>,
@@ -53,8 +49,8 @@ impl<'a> Planner<'a> {
         catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
         state.register_catalog_list(Arc::new(catalogs));
         state.mark_start_execution();
-        let (spellings, files, views, common_tables, withs, expanding) = Default::default();
-        Ok(Self { session, state, spellings, files, views, relations, common_tables, withs, expanding })
+        let (spellings, written, views, common_tables, withs, expanding) = Default::default();
+        Ok(Self { session, state, spellings, written, views, relations, common_tables, withs, expanding })
     }
 
     /// A planner for the query of this view, which must not read itself.
@@ -62,17 +58,12 @@ impl<'a> Planner<'a> {
         Self { expanding: vec![name.into()], ..self }
     }
 
-    /// A planner that shares the files which earlier attempts opened.
-    pub fn reopening(self, files: &OpenFiles) -> Self {
-        Self { files: files.clone(), ..self }
-    }
-
     /// The plan of a query, with its columns' names in lower case.
     pub fn query(&mut self, mut query: Query) -> Result<LogicalPlan> {
         self.resolve(&mut query)?;
         self.spellings.rewrite(&mut query)?;
         let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(query))));
-        let plan = futures::executor::block_on(self.state.statement_to_plan(statement)).and_then(floats::in_plan);
+        let plan = futures::executor::block_on(self.state.statement_to_plan(statement)).and_then(coercion::in_plan);
         // Until its casts are explicit, a plan's types may not be those of its rows.
         self.state.analyzer().execute_and_check(plan.ours()?, self.state.config_options(), |_, _| {}).ours()
     }
@@ -84,7 +75,11 @@ impl<'a> Planner<'a> {
 
     pub fn explain(&self, plan: LogicalPlan, analyze: bool) -> Result<Rows> {
         let plan = LogicalPlanBuilder::from(plan).explain(false, analyze).and_then(LogicalPlanBuilder::build).ours()?;
-        self.session.engine.run(&self.state, &plan)
+        self.run(&plan)
+    }
+
+    pub fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
+        self.session.engine.run(&self.state, plan)
     }
 
     fn resolve(&mut self, query: &mut Query) -> Result<()> {

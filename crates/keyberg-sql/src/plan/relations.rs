@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, TableAlias, TableFactor, TableVersion, Value, VisitorMut,
 };
 use keyberg::{Error, Format, Input, ReadOptions, Result};
+use keyberg_input::Source;
 use keyberg_table::View;
 
 use super::Planner;
@@ -125,15 +126,26 @@ impl Planner<'_> {
 
     /// Returns the registered name, and the file's name without folders and extensions.
     fn register_files(&mut self, path: &str, format: Option<Format>) -> Result<(String, String)> {
-        let (name, options) = (format!("'{path}'"), ReadOptions { format, ..ReadOptions::default() });
-        let known = self.files.lock().get(path).cloned();
-        let opened = known.map_or_else(|| Input::files([path]).open(&self.session.warehouse, &options), Ok)?;
-        self.files.lock().insert(path.into(), opened.clone());
-        let sources = opened.into_iter().map(|open| open.source).collect();
-        let provider = FileSource::new(path, sources, &mut self.spellings)?;
-        self.register(&name, Arc::new(provider))?;
+        let name = format!("'{path}'");
+        if !self.relations.table_exist(&name) {
+            let provider = FileSource::new(path, self.open(path, format)?, &self.written, &mut self.spellings)?;
+            self.register(&name, Arc::new(provider))?;
+        }
         let file = path.trim_end_matches('/').rsplit('/').next().and_then(|file| file.split('.').next());
         Ok((name, file.filter(|file| !file.is_empty()).unwrap_or(path).into()))
+    }
+
+    fn open(&self, path: &str, format: Option<Format>) -> Result<Vec<Source>> {
+        if let Some(known) = self.session.scope.lock().pipes.get(path) {
+            return Ok(known.clone());
+        }
+        let options = ReadOptions { format, ..ReadOptions::default() };
+        let opened = Input::files([path]).open(&self.session.warehouse, &options)?;
+        let sources: Vec<Source> = opened.into_iter().map(|open| open.source).collect();
+        if path == "-" || std::fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            self.session.scope.lock().pipes.insert(path.into(), sources.clone());
+        }
+        Ok(sources)
     }
 
     fn register_table(&mut self, name: &ObjectName, version: Option<TableVersion>) -> Result<String> {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::new_null_array;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use keyberg::pipeline::unreadable;
-use keyberg::{Error, Result};
+use keyberg::schema::position_of;
+use keyberg::{Error, Result, is_uuid};
 use keyberg_input::{BadRows, Hints, Source, Wanted, infer_schema, match_columns};
 
 use super::exec::{BlockingScan, Deliver};
@@ -29,11 +30,12 @@ pub(crate) struct FileSource {
 }
 
 impl FileSource {
-    pub fn new(path: &str, sources: Vec<Source>, spellings: &mut Spellings) -> Result<Self> {
+    /// `written` is the columns of the table that the rows are for, if any.
+    pub fn new(path: &str, sources: Vec<Source>, written: &Fields, spellings: &mut Spellings) -> Result<Self> {
         if sources.is_empty() {
             return Err(Error::input(format!("{path} is empty, and has no columns to select")));
         }
-        let inferred = infer_schema(&sources, &Hints::default()).map_err(unreadable)?;
+        let inferred = infer_schema(&sources, &hints(&sources, written)?).map_err(unreadable)?;
         let inferred = Arc::new(Schema::new(inferred.fields().clone()));
         Ok(Self { path: path.into(), sources, schema: Arc::new(spellings.learn(&inferred)), inferred })
     }
@@ -67,6 +69,26 @@ impl FileSource {
         }
         Ok(())
     }
+}
+
+/// Values for a table's text and UUID columns are not taken for numbers, so that 01001 and 1001 never meet.
+fn hints(sources: &[Source], written: &Fields) -> Result<Hints> {
+    let mut given: Vec<&str> = Vec::new();
+    for source in sources {
+        given.extend(source.scan_columns().map_err(unreadable)?.iter().map(String::as_str));
+    }
+    given.sort_unstable();
+    given.dedup();
+    let mut hints = Hints::default();
+    let is_text = |field: &&FieldRef| is_uuid(field) || *field.data_type() == DataType::Utf8;
+    for field in written.iter().filter(is_text) {
+        let Some(name) = position_of(&given, field.name()).map(|at| given[at].to_owned()) else { continue };
+        match is_uuid(field) {
+            true => hints.types.push((name, field.clone())),
+            false => hints.keys.push(name),
+        }
+    }
+    Ok(hints)
 }
 
 #[async_trait]

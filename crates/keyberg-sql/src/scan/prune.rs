@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iceberg::spec::{NestedField, Transform};
 use keyberg::pipeline::locate_keys;
-use keyberg::{Pruning, Result};
+use keyberg::{Candidates, Pruning, Result};
 use keyberg_table::{Columns, Split, StoredRows, View};
 
 use super::TableSource;
@@ -99,6 +99,18 @@ impl Selection {
         selection.pruning.files_pruned_by_bounds = (in_partitions.len() - in_bounds.len()) as u64;
         in_bounds.chunks(FILES_AT_ONCE).try_for_each(|files| selection.add_row_groups(table, filter, files))?;
         Ok(selection)
+    }
+
+    pub fn candidates(self) -> Candidates {
+        let mut candidates = Candidates::new();
+        for piece in self.pieces {
+            let positions = candidates.entry(piece.file).or_default();
+            match piece.chosen {
+                Some(chosen) => positions.extend(chosen),
+                None => _ = positions.insert_range(piece.rows),
+            }
+        }
+        candidates
     }
 
     fn add_row_groups(&mut self, table: &TableSource, filter: &Filter, files: &[u32]) -> Result<()> {

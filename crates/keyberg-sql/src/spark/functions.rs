@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 use keyberg::hash::{Column, murmur3, to_text, xxhash64};
 use keyberg::{Result, is_uuid};
 use keyberg_lookup::unhashable;
@@ -28,13 +30,20 @@ struct Function {
 }
 
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [Kind::Xxhash64, Kind::Hash, Kind::String, Kind::ConcatWs].into_iter().map(|kind| {
-        let signature = match kind {
-            Kind::String => Signature::any(1, Volatility::Immutable),
-            _ => Signature::variadic_any(Volatility::Immutable),
-        };
-        Arc::new(Function { kind, signature }.into())
-    })
+    [Kind::Xxhash64, Kind::Hash, Kind::String, Kind::ConcatWs].into_iter().map(|kind| Arc::new(function(kind)))
+}
+
+/// A value as Spark spells it.
+pub(super) fn as_text(value: Expr) -> Expr {
+    function(Kind::String).call(vec![value])
+}
+
+fn function(kind: Kind) -> ScalarUDF {
+    let signature = match kind {
+        Kind::String => Signature::any(1, Volatility::Immutable),
+        _ => Signature::variadic_any(Volatility::Immutable),
+    };
+    Function { kind, signature }.into()
 }
 
 impl ScalarUDFImpl for Function {

@@ -1,13 +1,13 @@
 //! Makes DataFusion's expressions mean what Spark's do.
 
-pub(crate) mod floats;
+pub(crate) mod coercion;
 mod functions;
 mod rewrite;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::expr_fn::nullif;
 use datafusion::functions_aggregate::average::avg_udaf;
@@ -16,12 +16,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit, w
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
 use datafusion_spark::SessionStateBuilderSpark;
-use keyberg::pipeline::unreadable;
-use keyberg::{ReadOptions, is_uuid};
-use keyberg_input::cast_exact;
 pub(crate) use rewrite::rewrite;
 
-use crate::error::external;
+use self::coercion::as_uuid;
 
 /// The session's time zone, as Iceberg's `timestamptz` has it in Arrow.
 pub(crate) const UTC: &str = "+00:00";
@@ -65,16 +62,6 @@ impl TypePlanner for Spark {
     }
 }
 
-/// Text that stands beside a UUID column, as a UUID.
-fn as_uuid(expr: Expr, beside: &Expr, schema: &DFSchema) -> Result<Expr> {
-    let Expr::Literal(text @ ScalarValue::Utf8(_), _) = &expr else { return Ok(expr) };
-    let column = beside.try_as_col().and_then(|column| schema.qualified_field_from_column(column).ok());
-    let Some((_, field)) = column.filter(|(_, field)| is_uuid(field)) else { return Ok(expr) };
-    let id =
-        cast_exact(&text.to_array()?, field, &ReadOptions::default()).map_err(|cause| external(unreadable(cause)))?;
-    ScalarValue::try_from_array(&id, 0).map(lit)
-}
-
 impl ExprPlanner for Spark {
     /// The first item of a list is `[0]`.
     fn plan_field_access(
@@ -91,24 +78,40 @@ impl ExprPlanner for Spark {
         Ok(PlannerResult::Original(access))
     }
 
-    /// `/` keeps the fraction of integers, `DIV` drops it, and all three divisions by zero give NULL.
     fn plan_binary_op(&self, expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Divide, Modulo, MyIntegerDivide};
-        if !matches!(expr.op, Divide | Modulo | MyIntegerDivide) {
-            let RawBinaryExpr { op, left, right } = expr;
-            let right = as_uuid(right, &left, schema)?;
-            return Ok(PlannerResult::Original(RawBinaryExpr { op, left: as_uuid(left, &right, schema)?, right }));
-        }
-        let (Ok(dividend), Ok(divisor)) = (expr.left.get_type(schema), expr.right.get_type(schema)) else {
-            return Ok(PlannerResult::Original(expr));
-        };
+        use BinaryOperator::{Divide, Modulo, MyIntegerDivide, StringConcat};
         let RawBinaryExpr { op, left, right } = expr;
-        let right = if divisor.is_numeric() { nullif(right, cast(lit(0), divisor.clone())) } else { right };
-        Ok(PlannerResult::Planned(match op {
-            Modulo => left % right,
-            MyIntegerDivide => cast(left / right, DataType::Int64),
-            _ if dividend.is_integer() && divisor.is_integer() => cast(left, DataType::Float64) / right,
-            _ => left / right,
-        }))
+        let (left, right) = match op {
+            Divide | Modulo | MyIntegerDivide => return Ok(divide(RawBinaryExpr { op, left, right }, schema)),
+            StringConcat => (spelled(left, schema), spelled(right, schema)),
+            _ => {
+                let right = as_uuid(right, &left, schema)?;
+                (as_uuid(left, &right, schema)?, right)
+            }
+        };
+        Ok(PlannerResult::Original(RawBinaryExpr { op, left, right }))
+    }
+}
+
+/// `/` keeps the fraction of integers, `DIV` drops it, and all three divisions by zero give NULL.
+fn divide(expr: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
+    let (Ok(dividend), Ok(divisor)) = (expr.left.get_type(schema), expr.right.get_type(schema)) else {
+        return PlannerResult::Original(expr);
+    };
+    let RawBinaryExpr { op, left, right } = expr;
+    let right = if divisor.is_numeric() { nullif(right, cast(lit(0), divisor.clone())) } else { right };
+    PlannerResult::Planned(match op {
+        BinaryOperator::Modulo => left % right,
+        BinaryOperator::MyIntegerDivide => cast(left / right, DataType::Int64),
+        _ if dividend.is_integer() && divisor.is_integer() => cast(left, DataType::Float64) / right,
+        _ => left / right,
+    })
+}
+
+/// An operand of `||`. DataFusion would spell floats and times otherwise, and so change a hash of the result.
+fn spelled(operand: Expr, schema: &DFSchema) -> Expr {
+    match operand.get_type(schema).is_ok_and(|kind| kind.is_primitive() || kind == DataType::Boolean) {
+        true => functions::as_text(operand),
+        false => operand,
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TimezoneInfo, UnaryOperator, Value,
-    visit_expressions_mut,
+    BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TimezoneInfo,
+    UnaryOperator, Value, visit_expressions_mut,
 };
 use keyberg::{Error, Result};
 
@@ -32,10 +32,26 @@ const DATE_PATTERNS: [(&str, &str); 18] = [
     ("%", "%%"),
 ];
 
+/// Functions of a date, and `date_part`'s names for them.
+const DATE_PARTS: [(&str, &str); 8] = [
+    ("year", "year"),
+    ("quarter", "quarter"),
+    ("month", "month"),
+    ("weekofyear", "week"),
+    ("day", "day"),
+    ("dayofmonth", "day"),
+    ("dayofweek", "dow"),
+    ("dayofyear", "doy"),
+];
+
 /// Rewrites one node, whose children have been rewritten.
 pub(crate) fn rewrite(expr: &mut Expr) -> Result<()> {
     match expr {
-        Expr::Cast { expr: inner, data_type: DataType::String(_) | DataType::Text | DataType::Varchar(_), .. } => {
+        Expr::Cast {
+            expr: inner,
+            data_type: DataType::String(_) | DataType::Text | DataType::Varchar(_) | DataType::Char(_),
+            ..
+        } => {
             *expr = call("string()", [take(inner)])?;
         }
         Expr::Value(literal) => {
@@ -51,30 +67,70 @@ pub(crate) fn rewrite(expr: &mut Expr) -> Result<()> {
         }
         Expr::Function(function) => {
             let name = function.name.to_string().to_ascii_lowercase();
-            let mut arguments = arguments(expr);
-            match (name.as_str(), arguments.as_mut_slice()) {
-                ("current_timestamp" | "now", []) => *expr = timestamp(expression("now()")?),
-                ("year" | "quarter" | "month" | "day" | "dayofmonth", [date]) => {
-                    *expr = call(&format!("date_part('{}')", name.trim_end_matches("ofmonth")), [take(date)])?;
-                }
-                ("log", [number]) => *expr = call("ln()", [take(number)])?,
-                ("regexp_replace", [tested, pattern, by]) => {
-                    *expr = call("regexp_replace()", [take(tested), take(pattern), take(by), text("g")])?;
-                }
-                ("hash" | "xxhash64", columns) => columns.iter_mut().for_each(|column| narrow_integers(column)),
-                ("date_add" | "date_sub" | "dateadd" | "add_months", [_, count]) => {
-                    **count = cast(take(count), DataType::Int(None));
-                }
-                ("date_format" | "to_date" | "to_timestamp", [_, pattern]) => translate_pattern(pattern)?,
-                _ => {}
-            }
-            if name == "to_timestamp" {
-                *expr = timestamp(take(expr));
-            }
+            rewrite_call(expr, &name)?;
         }
         _ => {}
     }
     Ok(())
+}
+
+fn rewrite_call(expr: &mut Expr, name: &str) -> Result<()> {
+    match (name, arguments(expr).as_mut_slice()) {
+        ("current_timestamp" | "now", []) => *expr = timestamp(expression("now()")?),
+        ("date", [value]) => *expr = cast(take(value), DataType::Date),
+        ("timestamp", [value]) => *expr = timestamp(take(value)),
+        ("unix_timestamp", [value]) => *expr = cast(timestamp(take(value)), DataType::BigInt(None)),
+        ("from_unixtime", [seconds]) => *expr = call("string()", [timestamp(take(seconds))])?,
+        ("from_unixtime", [seconds, pattern]) => {
+            translate_pattern(pattern)?;
+            *expr = call("date_format()", [timestamp(take(seconds)), take(pattern)])?;
+        }
+        (_, [date]) if let Some((_, part)) = DATE_PARTS.iter().find(|(function, _)| *function == name) => {
+            *expr = call("date_part()", [text(part), take(date)])?;
+        }
+        ("date_add" | "date_sub" | "dateadd" | "add_months", [_, count]) => {
+            **count = cast(take(count), DataType::Int(None));
+        }
+        ("date_format" | "to_date" | "to_timestamp", [_, pattern]) => translate_pattern(pattern)?,
+        ("log", [_]) => rename(expr, "ln"),
+        ("first" | "last", [_]) => rename(expr, &format!("{name}_value")),
+        ("array_remove", _) => rename(expr, "array_remove_all"),
+        ("ltrim" | "rtrim" | "position", [sought, within]) => std::mem::swap(*sought, *within),
+        ("regexp_replace", [tested, pattern, by]) => {
+            delimit_groups(by);
+            *expr = call("regexp_replace()", [take(tested), take(pattern), take(by), text("g")])?;
+        }
+        // The operator takes values of any type.
+        ("concat", [first, rest @ ..]) if !rest.is_empty() => {
+            let join = |left, right: &mut &mut Expr| Expr::BinaryOp {
+                left: Box::new(left),
+                op: BinaryOperator::StringConcat,
+                right: Box::new(take(right)),
+            };
+            *expr = rest.iter_mut().fold(take(first), join);
+        }
+        ("hash" | "xxhash64", columns) => columns.iter_mut().for_each(|column| narrow_integers(column)),
+        _ => {}
+    }
+    if name == "to_timestamp" {
+        *expr = timestamp(take(expr));
+    }
+    Ok(())
+}
+
+fn rename(call: &mut Expr, name: &str) {
+    if let Expr::Function(function) = call {
+        function.name = vec![Ident::new(name)].into();
+    }
+}
+
+/// To Java `$1_x` is a group and some text. To Rust it is a group's name, unless it is `${1}_x`.
+fn delimit_groups(replacement: &mut Expr) {
+    if let Expr::Value(literal) = replacement
+        && let Value::SingleQuotedString(text) = &mut literal.value
+    {
+        *text = (0..10).fold(text.clone(), |text, group| text.replace(&format!("${group}"), &format!("${{{group}}}")));
+    }
 }
 
 fn text(value: &str) -> Expr {

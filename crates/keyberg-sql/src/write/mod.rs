@@ -9,6 +9,8 @@ mod reduce;
 mod rows;
 mod rule;
 mod search;
+mod subquery;
+mod target;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
@@ -23,7 +25,7 @@ use self::program::{Pairing, Program};
 use self::rows::Sides;
 use crate::Session;
 use crate::parse::{Action, Write};
-use crate::plan::{OpenFiles, Planner};
+use crate::plan::Planner;
 
 pub(crate) fn run(session: &Session, statement: Write, control: &Control) -> Result<Report> {
     let (name, mode) = match statement.action {
@@ -32,11 +34,11 @@ pub(crate) fn run(session: &Session, statement: Write, control: &Control) -> Res
         Action::Delete { .. } => ("delete", "write.delete.mode"),
         Action::Merge(_) => ("merge into", "write.merge.mode"),
     };
-    let (table, session, files) = (session.table(&statement.name)?, session.clone(), OpenFiles::default());
+    let (table, session) = (session.table(&statement.name)?, session.clone());
     let target = table.name().clone();
     // The source may read the table too, so each attempt plans and runs it anew.
     let attempt = move |edit: &Edit<'_>| {
-        let mut planner = Planner::new(&session)?.reopening(&files);
+        let mut planner = Planner::new(&session)?;
         let program = Program::new(&mut planner, &target, edit.view, &statement)?;
         execute(edit, &planner, &program)
     };
@@ -75,7 +77,7 @@ fn read_source(planner: &Planner<'_>, program: &Program, budget: Budget, control
 }
 
 fn shelve(planner: &Planner<'_>, plan: &LogicalPlan, budget: Budget, control: &Control) -> Result<(SchemaRef, Shelf)> {
-    let rows = planner.session.engine.run(&planner.state, plan)?;
+    let rows = planner.run(plan)?;
     let (schema, shelf) = (rows.schema().clone(), Shelf::new(rows.schema().clone(), budget.held_rows()));
     for batch in rows.blocking() {
         let batch = batch?;

@@ -2,33 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, TableReference};
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, SelectItem};
-use keyberg::definition::Keyed;
-use keyberg::schema::list_names;
 use keyberg::{Error, Result, TableName};
-use keyberg_table::{Columns, View};
+use keyberg_table::View;
 
 use super::on::On;
 use super::rule::{Rule, RuleBuilder};
+use super::subquery::{bind, bind_condition};
+use super::target::Target;
 use crate::error::Ours;
-use crate::formula::{bind, bind_condition};
-use crate::parse::{Action, Change, Clause, Merge, When, Write, name_parts, select};
+use crate::parse::{Action, Change, Clause, Merge, When, Write, select};
 use crate::plan::{Planner, relation};
-use crate::scan::{ADDRESS, TableSource};
-
-/// The table that is written.
-pub(super) struct Target {
-    pub table: TableSource,
-    /// What its data files hold.
-    pub columns: Columns,
-    /// Those columns, under the name that the statement gives the table.
-    pub schema: DFSchema,
-    name: String,
-    alias: String,
-}
+use crate::scan::ADDRESS;
 
 pub(super) enum Pairing {
     /// No source row has a stored row.
@@ -49,63 +37,9 @@ pub(super) struct Program {
     pub not_matched_by_source: Vec<Rule>,
 }
 
-impl Target {
-    pub fn keyed(&self) -> Option<&Keyed> {
-        self.table.keyed.as_deref()
-    }
-
-    /// The positions of the table's own columns; with `is_given`, of those that keyberg does not fill.
-    fn positions(&self, is_given: bool) -> Vec<usize> {
-        let is_filled = |at: &usize| is_given && self.keyed().is_some_and(|keyed| keyed.filled.contains(at));
-        (0..self.table.columns.fields().len()).filter(|at| !is_filled(at)).collect()
-    }
-
-    fn names(&self, positions: &[usize]) -> String {
-        list_names(&positions.iter().map(|&at| &self.columns.fields()[at].name).collect::<Vec<_>>())
-    }
-
-    fn position(&self, name: &str) -> Result<usize> {
-        let fields = self.table.columns.fields();
-        let exact = fields.iter().position(|field| field.name == name);
-        exact.or_else(|| fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))).ok_or_else(|| {
-            Error::input(format!("{} has no column {name}; it has {}", self.name, self.names(&self.positions(false))))
-        })
-    }
-
-    /// The column that `amount` or `target.amount` assigns to.
-    fn assigned(&self, column: &ObjectName) -> Result<usize> {
-        match name_parts(column).as_slice() {
-            [name] => self.position(name),
-            [.., table, name] if table.eq_ignore_ascii_case(&self.alias) => self.position(name),
-            _ => {
-                Err(Error::input(format!("cannot assign to {column}: only whole columns of {} can be set", self.alias)))
-            }
-        }
-    }
-
-    /// The columns that `count` values without names are for.
-    fn in_order(&self, count: usize) -> Result<Vec<usize>> {
-        let given = self.positions(true);
-        let wrong = Error::input(format!(
-            "INSERT gives {count} values, and {} takes {}: {}",
-            self.name,
-            given.len(),
-            self.names(&given)
-        ));
-        [given, self.positions(false)].into_iter().find(|positions| positions.len() == count).ok_or(wrong)
-    }
-}
-
 impl Program {
     pub fn new(planner: &mut Planner<'_>, name: &TableName, view: &Arc<View>, statement: &Write) -> Result<Self> {
-        planner.views.push((name.clone(), view.clone()));
-        let table = planner.table_source(&statement.name, &name.to_string(), view.clone(), false)?;
-        let alias = statement.alias.as_ref().map(|alias| alias.value.clone());
-        let alias = alias.or_else(|| name_parts(&statement.name).pop()).unwrap_or_default().to_ascii_lowercase();
-        let columns = Columns::stored(view.metadata())?;
-        let schema = planner.spellings.learn(columns.arrow());
-        let schema = DFSchema::try_from_qualified_schema(TableReference::bare(alias.as_str()), &schema).ours()?;
-        let target = Target { table, columns, schema, name: name.to_string(), alias };
+        let target = Target::new(planner, name, view, statement)?;
         match &statement.action {
             Action::Insert { columns, query, overwrites } => Self::insert(planner, target, columns, query, *overwrites),
             Action::Update { assignments, filter } => Self::by_address(planner, target, assignments, filter),
@@ -190,7 +124,7 @@ impl Program {
             )));
         }
         let mut program = Self::without_rules(target, source, Pairing::None)?;
-        let on = row_expr(planner, &merge.on).and_then(|on| bind_condition(&planner.state, on, &program.both))?;
+        let on = bind_condition(planner, &merge.on, &program.both)?;
         program.pairing = Pairing::On(Box::new(On::new(&planner.state, &program, &on)?));
         for clause in &merge.clauses {
             let rule = program.rule(planner, clause)?;
@@ -209,9 +143,8 @@ impl Program {
             When::NotMatched => self.source.schema(),
             When::NotMatchedBySource => &self.target.schema,
         };
-        let condition = clause.condition.as_ref().map(|condition| row_expr(planner, condition)).transpose()?;
-        let condition = condition.map(|condition| bind_condition(&planner.state, condition, scope)).transpose()?;
-        let mut value = |expr| row_expr(planner, expr).and_then(|expr| bind(&planner.state, expr, scope));
+        let condition = clause.condition.as_ref().map(|expr| bind_condition(planner, expr, scope)).transpose()?;
+        let mut value = |expr| bind(planner, expr, scope);
         let values: Result<Vec<_>> = match &clause.change {
             Change::Delete => return RuleBuilder { state: &planner.state, program: self }.delete(condition),
             Change::FromSource => self.by_name(),
@@ -259,21 +192,4 @@ fn numbered(plan: LogicalPlan) -> Result<LogicalPlan> {
     let columns = plan.schema().columns().into_iter().enumerate();
     let columns = columns.map(|(at, column)| Expr::Column(column).alias(format!("{ADDRESS}{at}")));
     LogicalPlanBuilder::from(plan).project(columns).and_then(LogicalPlanBuilder::build).ours()
-}
-
-/// An expression of a MERGE, which sees only the rows at hand.
-fn row_expr(planner: &mut Planner<'_>, expr: &ast::Expr) -> Result<ast::Expr> {
-    let has_subquery = ast::visit_expressions(expr, |part| match part {
-        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
-            std::ops::ControlFlow::Break(())
-        }
-        _ => std::ops::ControlFlow::Continue(()),
-    });
-    if has_subquery.is_break() {
-        return Err(Error::unsupported(
-            "a MERGE takes subqueries only after USING; make this one a column of the source",
-        ));
-    }
-    let mut expr = expr.clone();
-    planner.spellings.rewrite(&mut expr).map(|()| expr)
 }

@@ -10,8 +10,9 @@ use keyberg_input::cast_exact;
 use keyberg_table::{ROW_ID, Scalar};
 use rayon::prelude::*;
 
-use super::program::{Pairing, Program, Target};
+use super::program::{Pairing, Program};
 use super::rows::Rows;
+use super::target::Target;
 use crate::formula::Formula;
 
 /// Where a column of a new row comes from.

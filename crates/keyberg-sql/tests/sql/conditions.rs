@@ -24,4 +24,5 @@ fn markers_stay_markers_and_the_rest_is_sql() {
     assert_eq!(passing("n <> 1"), [2, 3]);
     assert_eq!(passing("upper(op) IN ('D', 'X') AND coalesce(n, 0) / 2 < 0.5"), [1]);
     assert!(SqlCondition::or_equals("n >").is_err());
+    assert!(SqlCondition::or_equals("n IN (SELECT 1)").unwrap_err().to_string().contains("`sql` takes subqueries"));
 }

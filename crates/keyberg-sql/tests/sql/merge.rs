@@ -120,6 +120,43 @@ fn an_upsert_on_the_key_opens_no_data_file() {
 }
 
 #[test]
+fn subqueries_see_the_table_as_it_was_before_the_merge() {
+    for lake in KEYS.map(lake) {
+        lake.run(&merge(
+            "(1, 'a', 0), (2, 'a', 0), (6, 'a', 0)",
+            "target.part = s.part AND target.n >= (SELECT min(n) FROM t)
+             WHEN MATCHED AND s.id IN (SELECT id FROM t WHERE n < 15) THEN UPDATE SET n = (SELECT max(n) FROM t) / 2
+             WHEN MATCHED AND NOT EXISTS (SELECT * FROM t WHERE n > 99) THEN UPDATE SET n = (SELECT n FROM t WHERE false)
+             WHEN NOT MATCHED AND part NOT IN (SELECT part FROM t WHERE id = 4) THEN INSERT *
+             WHEN NOT MATCHED THEN INSERT VALUES (id, part, (SELECT count(*) FROM t))
+             WHEN NOT MATCHED BY SOURCE AND id NOT IN (SELECT nullif(id, 5) FROM t WHERE id > 3) THEN DELETE
+             WHEN NOT MATCHED BY SOURCE AND part IN (SELECT part FROM t) THEN UPDATE SET n = -n
+             WHEN NOT MATCHED BY SOURCE AND part NOT IN (SELECT part FROM t WHERE false) THEN DELETE",
+        ));
+        assert_eq!(lake.rows("SELECT id, n FROM t"), "1,25; 2,NULL; 3,-30; 5,-50; 6,5");
+    }
+}
+
+#[test]
+fn a_file_s_text_for_text_and_uuid_columns_is_not_taken_for_numbers() {
+    let id = "6ba7b810-9dad-11d1-80b4-00c04fd430c8";
+    let lake = Lake::new(&format!(
+        "CREATE TABLE t (code STRING, owner UUID, version STRING, PRIMARY KEY (code, owner));
+         INSERT INTO t VALUES ('01001', '{id}', '1.0')"
+    ));
+    let path = lake.folder.path().join("batch.csv");
+    std::fs::write(&path, format!("Code,owner,version\n1001,{id},1.10\n")).unwrap();
+    let merge = format!(
+        "MERGE INTO t USING '{}' s ON t.code = s.code AND t.owner = s.owner
+         WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
+        path.display()
+    );
+    lake.explains(&merge, "by key");
+    lake.run(&merge);
+    assert_eq!(lake.rows("SELECT code, version FROM t"), "01001,1.0; 1001,1.10");
+}
+
+#[test]
 fn wrong_merges_are_refused() {
     let lake = lake("");
     let refuses = |rest: &str, expected| lake.refuses(&merge("(1, 'a', 1)", &format!("true {rest}")), expected);
@@ -129,7 +166,9 @@ fn wrong_merges_are_refused() {
     refuses("WHEN MATCHED AND s.n THEN DELETE", "not true or false");
     refuses("WHEN NOT MATCHED THEN INSERT (id) VALUES (target.id)", "target.id");
     refuses("WHEN NOT MATCHED BY SOURCE THEN UPDATE SET n = s.n", "s.n");
-    refuses("WHEN MATCHED AND s.n IN (SELECT 1) THEN DELETE", "subqueries");
+    refuses("WHEN MATCHED AND EXISTS (SELECT 1 FROM t o WHERE o.n = s.n) THEN DELETE", "after USING");
+    refuses("WHEN MATCHED THEN UPDATE SET n = (SELECT 1 FROM t)", "several rows");
+    refuses("WHEN MATCHED AND s.n IN (SELECT id, n FROM t) THEN DELETE", "one column");
     lake.refuses(
         "MERGE INTO t USING (SELECT 1 AS id) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *",
         "no column part",

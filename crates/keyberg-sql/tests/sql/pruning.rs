@@ -1,4 +1,9 @@
-use crate::support::Lake;
+use std::sync::Arc;
+
+use keyberg::ScanOptions;
+use keyberg_sql::SqlCondition;
+
+use crate::support::{Lake, lines};
 
 /// Ten days of 1,000 rows. `code` is scattered over all of them.
 fn days(definition: &str) -> Lake {
@@ -13,6 +18,34 @@ fn days(definition: &str) -> Lake {
          FROM range(10000);
          INSERT INTO t SELECT * FROM expected"
     ))
+}
+
+/// The ids that `scan --where` gives.
+fn scanned(lake: &Lake, condition: &str, snapshot: Option<i64>) -> String {
+    let options = ScanOptions {
+        filter: Some(Arc::new(condition.parse::<SqlCondition>().unwrap())),
+        columns: Some(vec!["id".into()]),
+        snapshot: snapshot.map(|id| id.to_string()),
+        ..ScanOptions::default()
+    };
+    let rows = lake.table("t").scan(options).wait().unwrap();
+    lines(&rows.blocking().collect::<Result<Vec<_>, _>>().unwrap()).join("; ")
+}
+
+#[test]
+fn a_scan_opens_only_the_files_that_its_condition_allows() {
+    let lake = days("PARTITIONED BY (days(ts)) PRIMARY KEY (id)");
+    let before = lake.write("DELETE FROM t WHERE id = 6").snapshot_id;
+    lake.run("DELETE FROM t WHERE id = 7; ALTER TABLE t RENAME COLUMN code TO order_code");
+    let view = lake.table("t").view_at(None, None).unwrap();
+    let first_day = view.files().iter().map(|file| file.partition()).min().unwrap();
+    for file in view.files().iter().filter(|file| file.partition() != first_day) {
+        std::fs::remove_file(file.file_path.trim_start_matches("file://")).unwrap();
+    }
+    assert_eq!(scanned(&lake, "ID IN (5, 6, 7, 8, 20000)", None), "5; 8");
+    assert_eq!(scanned(&lake, "id BETWEEN 5 AND 8", None), "5; 8");
+    assert_eq!(scanned(&lake, "ts < '2024-01-01 12:00:00' AND orderCode = xxhash64(8L)", None), "8");
+    assert_eq!(scanned(&lake, "id IN (5, 6, 7) AND code IS NOT NULL", before), "5; 7");
 }
 
 #[test]
@@ -66,6 +99,8 @@ fn pruning_never_changes_an_answer() {
         "score > 100000",
         "CAST(id AS STRING) > '9990'",
         "line IS NULL OR line > 2",
+        "1 = 0",
+        "1 = 1",
     ];
     let layouts =
         ["PARTITIONED BY (days(ts), line)", "PARTITIONED BY (bucket(3, id), truncate(1, tag)) PRIMARY KEY (id, line)"];
@@ -74,6 +109,7 @@ fn pruning_never_changes_an_answer() {
             let [found, expected] =
                 ["t", "expected"].map(|from| lake.rows(&format!("SELECT id FROM {from} WHERE {condition}")));
             assert_eq!(found, expected, "{condition}");
+            assert_eq!(scanned(&lake, condition, None), expected, "{condition}");
         }
     }
 }

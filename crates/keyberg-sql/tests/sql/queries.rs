@@ -23,6 +23,7 @@ fn a_uuid_is_compared_with_its_text() {
     let id = "'6ba7b810-9dad-11d1-80b4-00c04fd430c8'";
     let lake = Lake::new(&format!("CREATE TABLE t (id UUID PRIMARY KEY, n INT); INSERT INTO t VALUES ({id}, 1)"));
     assert_eq!(lake.rows(&format!("SELECT n, hash_id = xxhash64({id}) FROM t WHERE id = {id}")), "1,true");
+    assert_eq!(lake.rows(&format!("SELECT n FROM t WHERE id IN ({id}, {})", id.replace('8', "9"))), "1");
 }
 
 #[test]
@@ -78,6 +79,8 @@ fn what_is_not_supported_is_refused_rather_than_ignored() {
     let lake = Lake::new("CREATE TABLE t (a INT)");
     lake.refuses("SELEC 1", "cannot read the SQL");
     lake.refuses("INSERT INTO t VALUES (1); SELEC", "cannot read the SQL");
+    lake.refuses("CALL system.rewrite_data_files('t')", "compact");
+    lake.refuses("BEGIN; DELETE FROM t", "no transactions");
     lake.refuses("DELETE FROM t WHERE a = 1 LIMIT 1", "the end of the statement");
     lake.refuses("INSERT OVERWRITE t PARTITION (a = 1) SELECT 1", "PARTITION");
     lake.refuses("SELECT * FROM t TABLESAMPLE (10 PERCENT)", "TABLESAMPLE");

@@ -1,10 +1,12 @@
 //! Counts the rows of each key in bounded memory.
 //!
 //! Each thread adds rows up in a table of its own, which it empties into a sorter when it is full. So a hot key takes
-//! one entry for each emptying, however many rows it has. An entry's `value` is its rows, and `at` is the first of them.
+//! one entry for each emptying, however many rows it has. An entry's `value` is its rows, and `at` is one of them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::take;
 use hashbrown::HashTable;
 use keyberg_hash::{Fingerprinter, Normalize};
 use keyberg_lookup::{Entry, Key, Sorter, par_key_groups, unhashable};
@@ -13,6 +15,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::keys::Keys;
+use super::repeats::{Repeat, repeats};
 use super::spread::{Sample, Spread};
 use crate::settings::Budget;
 use crate::{Control, Result};
@@ -27,23 +30,36 @@ struct Tally {
     entries: Vec<Entry>,
     room: usize,
     most_room: usize,
+    /// Until a batch shows otherwise.
+    has_few_keys: bool,
 }
 
 impl Tally {
     fn new(bytes: usize) -> Self {
         let most_room = (bytes / (2 * size_of::<Entry>())).clamp(1 << 10, 2 << 20);
-        Self { places: HashTable::new(), entries: Vec::new(), room: SMALL_TALLY.min(most_room), most_room }
+        let room = SMALL_TALLY.min(most_room);
+        Self { places: HashTable::new(), entries: Vec::new(), room, most_room, has_few_keys: true }
+    }
+
+    /// The batch's rows by key, while the key is one column of few values.
+    fn repeats(&mut self, columns: &[ArrayRef]) -> Option<Vec<Repeat>> {
+        let found = match columns {
+            [only] if self.has_few_keys => repeats(only),
+            _ => None,
+        };
+        self.has_few_keys = found.is_some();
+        found
     }
 
     #[inline]
-    fn add(&mut self, key: Key, at: impl FnOnce() -> RowAt, sorter: &Sorter) -> Result<()> {
+    fn add(&mut self, key: Key, rows: u64, at: impl FnOnce() -> RowAt, sorter: &Sorter) -> Result<()> {
         let Self { places, entries, .. } = self;
         if let Some(&place) = places.find(key[0], |&place| entries[place as usize].key == key) {
-            entries[place as usize].value += 1;
+            entries[place as usize].value += rows;
             return Ok(());
         }
         places.insert_unique(key[0], entries.len() as u32, |&place| entries[place as usize].key[0]);
-        entries.push(Entry { key, value: 1, rank: 0, at: at() });
+        entries.push(Entry { key, value: rows, rank: 0, at: at() });
         if entries.len() < self.room { Ok(()) } else { self.make_room(sorter) }
     }
 
@@ -95,17 +111,23 @@ fn tally(keys: &dyn Keys, sample: Option<Sample>, sorter: &Sorter, budget: Budge
     const BLOCK: usize = 4 << 10;
     let (hasher, total, idle) = (Fingerprinter::new(&[0; 16]), AtomicU64::new(0), Mutex::new(Vec::new()));
     let tally_bytes = budget.limit / 4 / rayon::current_num_threads();
+    let fingerprints =
+        |columns: &[ArrayRef]| hasher.keys(columns, Normalize::default(), columns[0].len()).map_err(unhashable);
     keys.read(&|columns, address| {
         let rows = columns.first().map_or(0, |values| values.len());
         let mut tally = idle.lock().pop().unwrap_or_else(|| Tally::new(tally_bytes));
-        for start in (0..rows).step_by(BLOCK) {
-            let length = BLOCK.min(rows - start);
-            let block: Vec<_> = columns.iter().map(|values| values.slice(start, length)).collect();
-            for (key, row) in
-                hasher.keys(&block, Normalize::default(), length).map_err(unhashable)?.into_iter().zip(start..)
-            {
-                if sample.is_none_or(|sample| sample.has_key(key) || sample.has_row(address(row))) {
-                    tally.add(key, || address(row), sorter)?;
+        if let Some(repeats) = sample.is_none().then(|| tally.repeats(columns)).flatten() {
+            let distinct = take(&columns[0], &UInt32Array::from_iter_values(repeats.iter().map(|one| one.row)), None)?;
+            for (key, repeat) in fingerprints(&[distinct])?.into_iter().zip(repeats) {
+                tally.add(key, repeat.count.into(), || address(repeat.row as usize), sorter)?;
+            }
+        } else {
+            for start in (0..rows).step_by(BLOCK) {
+                let block: Vec<_> = columns.iter().map(|values| values.slice(start, BLOCK.min(rows - start))).collect();
+                for (key, row) in fingerprints(&block)?.into_iter().zip(start..) {
+                    if sample.is_none_or(|sample| sample.has_key(key) || sample.has_row(address(row))) {
+                        tally.add(key, 1, || address(row), sorter)?;
+                    }
                 }
             }
         }

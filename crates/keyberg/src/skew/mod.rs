@@ -3,6 +3,7 @@
 mod advice;
 mod count;
 mod keys;
+mod repeats;
 mod salt;
 mod spread;
 mod values;
@@ -121,16 +122,6 @@ impl Warehouse {
             options.check()?;
             let keys = FileKeys::open(input.open(warehouse, &options.read)?, &options)?;
             measure(&keys, &options, warehouse.budget, control)
-        })
-    }
-
-    /// [`Warehouse::skew`] of the files that a command line names, or [`Table::skew`] if it names a table instead.
-    pub fn skew_of(&self, names: &[String], options: SkewOptions) -> Result<Job<SkewReport>> {
-        Ok(match names {
-            [name] if name != "-" && !name.contains(['/', '*', '?', '[']) && !std::path::Path::new(name).exists() => {
-                self.table(name.strip_prefix("table:").unwrap_or(name)).wait()?.skew(options)
-            }
-            _ => self.skew(Input::parse(names), options),
         })
     }
 }

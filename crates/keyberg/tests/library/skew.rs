@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use keyberg::arrow::array::*;
+use keyberg::arrow::compute::cast;
+use keyberg::arrow::datatypes::DataType;
 use keyberg::skew::{Advice, RowsPerKey, SaltPlan, SkewOptions, SkewReport};
 use keyberg::{Control, Input, Settings};
 
@@ -53,6 +55,23 @@ fn exact_counts_are_those_of_a_plain_map() {
     }
     assert_eq!(report.hottest[9].rows, counts[counts.len() - 10]);
     assert_eq!((report.advice, report.hot_key_bytes), (Advice::SaltAndTwoPhase, Some(16 * model[&None])));
+}
+
+#[test]
+fn keys_count_the_same_in_batches_of_few_values_and_of_many() {
+    let close: Vec<_> = (0..20_000).map(|row| (row % 4 > 0).then_some(row % 2 - 1)).collect();
+    let far = [Some(i64::MIN), Some(i64::MAX), Some(0), None].repeat(5_000);
+    let many: Vec<_> = (0..20_000).map(Some).collect();
+    for kind in [DataType::Int64, DataType::Utf8] {
+        let typed = |keys: &[Option<i64>]| {
+            let values = cast(batch(keys).column(1), &kind).unwrap();
+            Input::from(RecordBatch::try_from_iter_with_nullable([("k", values, true)]).unwrap())
+        };
+        let input = typed(&close).and(typed(&far)).and(typed(&[None; 7])).and(typed(&many));
+        let report = skew(input, SkewOptions::by(["k"])).unwrap();
+        assert_eq!(hottest(&report)[..3], [(Some("0"), 15_001), (None, 10_007), (Some("-1"), 5_000)]);
+        assert_eq!((report.rows, report.distinct_keys), (60_007, 20_004));
+    }
 }
 
 #[test]

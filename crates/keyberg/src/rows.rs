@@ -1,0 +1,76 @@
+//! The batches that a scan, a query or `hash` gives.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use futures::channel::mpsc;
+use futures::executor::{block_on, block_on_stream};
+use futures::{SinkExt, Stream, StreamExt};
+
+use crate::{Error, Result};
+
+/// Batches that are made as they are taken: an async [`Stream`], or a blocking iterator through [`Rows::blocking`].
+pub struct Rows {
+    schema: SchemaRef,
+    batches: mpsc::Receiver<Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// The batches that another of keyberg's crates sends.
+    #[doc(hidden)]
+    pub fn from_channel(schema: SchemaRef, batches: mpsc::Receiver<Result<RecordBatch>>) -> Self {
+        Self { schema, batches }
+    }
+
+    /// The batches that `source` hands to its argument, which says whether anybody is still listening.
+    pub(crate) fn feed(
+        schema: SchemaRef,
+        source: impl FnOnce(&mut dyn FnMut(RecordBatch) -> bool) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let (mut sender, batches) = mpsc::channel(1);
+        let feed = move || {
+            let mut deliver = |batch| block_on(sender.send(Ok(batch))).is_ok();
+            // rayon would answer a panic by aborting the caller's process.
+            let outcome = catch_unwind(AssertUnwindSafe(|| source(&mut deliver)));
+            let crashed = |_| Err(Error::corrupt("the rows cannot be decoded; a file may be damaged"));
+            if let Err(error) = outcome.unwrap_or_else(crashed) {
+                _ = block_on(sender.send(Err(error)));
+            }
+        };
+        // The reader may be one of the warehouse's own threads, so the source does not wait for those.
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+        threads.map_err(|cause| Error::unavailable("cannot start threads").because(cause))?.spawn(feed);
+        Ok(Self { schema, batches })
+    }
+
+    /// The columns of every batch.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The batches, for code that may block.
+    pub fn blocking(self) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+        block_on_stream(self.batches)
+    }
+
+    /// The batches as Arrow's reader.
+    pub fn into_reader(self) -> impl RecordBatchReader + Send {
+        let schema = self.schema.clone();
+        RecordBatchIterator::new(
+            self.blocking().map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into()))),
+            schema,
+        )
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}

@@ -1,0 +1,64 @@
+//! Counts a column of few distinct values as it is, so that only those need a fingerprint.
+
+use std::hash::Hash;
+
+use arrow::array::{Array, ArrayRef, ArrowNumericType, AsArray, PrimitiveArray};
+use arrow::compute::{max, min};
+use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
+use foldhash::HashMap;
+
+/// So many counters stay in a core's cache.
+const MOST_VALUES: usize = 4 << 10;
+
+/// The rows that have one value.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Repeat {
+    /// One of them.
+    pub row: u32,
+    pub count: u32,
+}
+
+impl Repeat {
+    #[inline]
+    fn add(&mut self, row: usize) {
+        *self = Self { row: row as u32, count: self.count + 1 };
+    }
+}
+
+/// One for each distinct value, unless those are many or of another type.
+pub(super) fn repeats(values: &ArrayRef) -> Option<Vec<Repeat>> {
+    match values.data_type() {
+        DataType::Int32 => of_integers(values.as_primitive::<Int32Type>()),
+        DataType::Int64 => of_integers(values.as_primitive::<Int64Type>()),
+        DataType::Date32 => of_integers(values.as_primitive::<Date32Type>()),
+        DataType::Utf8 => by_hash(values.as_string::<i32>().iter()),
+        _ => None,
+    }
+}
+
+/// Integers that lie close together number their own counters.
+fn of_integers<T: ArrowNumericType<Native: Into<i64>>>(values: &PrimitiveArray<T>) -> Option<Vec<Repeat>> {
+    let [least, most]: [i64; 2] = [min(values), max(values)].map(|end| end.map_or(0, Into::into));
+    let integers = values.iter().map(|value| value.map(Into::<i64>::into));
+    if most.abs_diff(least) >= MOST_VALUES as u64 {
+        return by_hash(integers);
+    }
+    // The first is NULL's.
+    let mut counters = vec![Repeat::default(); (most - least) as usize + 2];
+    for (row, value) in integers.enumerate() {
+        counters[value.map_or(0, |value| (value - least) as usize + 1)].add(row);
+    }
+    counters.retain(|repeat| repeat.count > 0);
+    Some(counters)
+}
+
+fn by_hash<T: Hash + Eq>(values: impl Iterator<Item = T>) -> Option<Vec<Repeat>> {
+    let mut counters = HashMap::<T, Repeat>::default();
+    for (row, value) in values.enumerate() {
+        counters.entry(value).or_default().add(row);
+        if counters.len() > MOST_VALUES {
+            return None;
+        }
+    }
+    Some(counters.into_values().collect())
+}
