@@ -163,6 +163,7 @@ def test_get(lake):
     [
         (keyberg.NotFoundError, "does not exist", lambda lake: lake.scan("other")),
         (keyberg.InputError, "key", lambda lake: lake.merge("t", table(SECOND), key=["city"])),
+        (keyberg.InputError, "COLUMN=VALUE", lambda lake: lake.merge("t", table(SECOND), delete_when="op=D or gone")),
         (keyberg.InputError, "option keep", lambda lake: lake.merge("t", table(SECOND), keep="best")),
         (keyberg.InputError, "option dry_run", lambda lake: lake.merge("t", table(SECOND), dry_run="no")),
         (keyberg.InputError, "a dict is neither", lambda lake: lake.merge("t", SECOND)),
@@ -255,7 +256,7 @@ def test_a_fork_works_before_the_first_use_and_is_refused_after_it(tmp_path):
 
 
 def test_a_writer_resumes(lake):
-    with lake.writer("t", name="feed", commit_interval="1h") as writer:
+    with lake.writer("t", name="feed", commit_every="1h") as writer:
         acks = [writer.push(table([row]), number) for number, row in enumerate(SECOND)]
         writer.flush()
         assert acks[2].wait() == acks[2].wait() == acks[0].wait()

@@ -150,8 +150,12 @@ def test_conflicting_rows_are_refused_and_leave_nothing(twins):
         twins.distribute("merge", pa.Table.from_pylist(rows + tied, orders(2).schema))
     with pytest.raises(keyberg.InputError, match="whole key is NULL"):
         twins.distribute("merge", pa.Table.from_pylist([*rows, rows[0] | {"id": None, "shop": None}], orders(2).schema))
-    with pytest.raises(keyberg.InputError, match="no option keep"):
+    with pytest.raises(keyberg.InputError, match="rank a key's rows with order_by"):
         twins.distribute("merge", orders(2), keep="last")
+    with pytest.raises(keyberg.UnsupportedError, match="use delete_missing=True"):
+        twins.distribute("merge", orders(2), delete_missing="partitions")
+    with pytest.raises(keyberg.InputError, match="filter the frame"):
+        twins.distribute("merge", orders(2), rejects="rejects.jsonl")
     twins.assert_same()
     assert twins.spread.vacuum("t", older_than="0s", force=True, dry_run=True)["files"] == []
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use keyberg::pipeline::Form;
 use keyberg::syntax::parse_duration;
-use keyberg::{Condition, Dedup, Equals, Error, Hub, Keep, Merge, Result, Scd2};
+use keyberg::{Condition, Dedup, Equals, Error, Hub, Keep, Merge, Missing, Result, Scd2};
 
 use crate::options::Options;
 
@@ -21,14 +21,31 @@ fn delete_when(options: &mut Options) -> Result<Option<Arc<dyn Condition>>> {
 
 /// On a cluster the rows have no order to keep one by, and the tasks refuse every tie that matters.
 fn keep(options: &mut Options, place: Place) -> Result<Option<Keep>> {
-    if place == Place::Cluster { Ok(Some(Keep::Last)) } else { options.text("keep", str::parse) }
+    match (options.text("keep", str::parse)?, place) {
+        (keep, Place::Here) => Ok(keep),
+        (None, Place::Cluster) => Ok(Some(Keep::Last)),
+        (Some(_), Place::Cluster) => {
+            Err(Error::input("a Spark frame has no first or last row to keep; rank a key's rows with order_by"))
+        }
+    }
+}
+
+/// Refused here, a cluster is spared the shuffle before its tasks would refuse.
+fn delete_missing(options: &mut Options, place: Place) -> Result<Option<Missing>> {
+    match options.text("delete_missing", str::parse)? {
+        Some(Missing::Partitions) if place == Place::Cluster => Err(Error::unsupported(
+            "no task sees which partitions the whole frame has rows for; use delete_missing=True with a snapshot of \
+             the whole table, or Connection.merge in one process",
+        )),
+        within => Ok(within),
+    }
 }
 
 pub fn merge(options: &mut Options, place: Place) -> Result<Merge> {
     Ok(Merge {
         keep: keep(options, place)?,
         delete_when: delete_when(options)?,
-        delete_missing: options.text("delete_missing", str::parse)?,
+        delete_missing: delete_missing(options, place)?,
         partial: options.flag("partial")?,
     })
 }

@@ -51,12 +51,8 @@ pub fn drive(
 ) -> Result<String> {
     let (py, (form, options)) = (run_round.py(), read_options(form, options)?);
     let write = move |control: &_, rounds| {
-        to_json(
-            &table
-                .write_distributed(schema.into(), options, form, Caller(rounds), tasks)
-                .controlled_by(control)
-                .wait()?,
-        )
+        let job = table.write_distributed(schema.into(), options, form, Caller(rounds), tasks);
+        to_json(&job.controlled_by(control).wait()?)
     };
     wait::serving(py, write, |Round { ticket, tasks, reply }| {
         let (stages, count) = match tasks {

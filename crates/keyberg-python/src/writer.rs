@@ -22,8 +22,8 @@ impl Writer {
         let opening = Options::read(options, |options| {
             let mut settings = WriterOptions::default();
             settings.commit_interval =
-                options.text("commit_interval", parse_duration)?.unwrap_or(settings.commit_interval);
-            settings.commit_bytes = options.text("commit_bytes", parse_size)?;
+                options.text("commit_every", parse_duration)?.unwrap_or(settings.commit_interval);
+            settings.commit_bytes = options.text("commit_size", parse_size)?;
             (settings.name, settings.write) = (options.one("name")?, options.all()?);
             match form {
                 "merge" => Ok(table.writer(forms::merge(options, Place::Here)?, settings)),

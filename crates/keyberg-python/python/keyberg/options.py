@@ -138,8 +138,8 @@ class HubOptions(WriteOptions, VaultOptions, ProfileOptions, total=False):
 class WriterOptions(MergeOptions, DedupOptions, total=False):
     """The options of `writer`: those of its form, and when it commits."""
 
-    commit_interval: Span | None
-    commit_bytes: int | str | None
+    commit_every: Span | None
+    commit_size: int | str | None
 
 
 def _plain(value: object) -> object:
