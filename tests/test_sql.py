@@ -43,8 +43,10 @@ def test_rows_can_come_from_standard_input(warehouse):
 @pytest.mark.parametrize("pipe", ["-", "/dev/stdin"])
 @pytest.mark.parametrize(
     "script",
-    ["CREATE TABLE t AS SELECT * FROM '{}'",
-"CREATE TEMP VIEW v AS SELECT * FROM '{}'; CREATE TABLE t AS SELECT * FROM v"],
+    [
+        "CREATE TABLE t AS SELECT * FROM '{}'",
+        "CREATE TEMP VIEW v AS SELECT * FROM '{}'; CREATE TABLE t AS SELECT * FROM v",
+    ],
 )
 def test_a_pipe_s_rows_last_for_the_whole_script(warehouse, pipe, script):
     warehouse.run("sql", script.format(pipe), input="id,city\n1,Oslo\n2,Lima\n")
