@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,6 +12,7 @@ import pyarrow.parquet as pq
 
 from engines.base import TABLE
 from engines.keyberg import Keyberg
+from engines.keyberg_library import merge_through, start_service
 from measure import seconds
 from workloads import retail
 
@@ -46,16 +45,10 @@ def by_command(engine: Keyberg) -> Merger:
 
 def by_handle(engine: Keyberg) -> Merger:
     """One process that keeps its table handle."""
-    program = Path(os.environ["KEYBERG"]).parent / "examples/merge_files"
-    process = subprocess.Popen(
-        [program, engine.location, TABLE], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    process = start_service(engine)
 
     def merge(batch: Path) -> tuple[str, int]:
-        assert process.stdin
-        assert process.stdout
-        print(batch, file=process.stdin, flush=True)
-        report = process.stdout.readline()
+        report = merge_through(process, batch)
         return report, int(Path(f"/proc/{process.pid}/status").read_text().split("VmRSS:")[1].split()[0])
 
     return merge
@@ -96,8 +89,9 @@ def summarise(engine: Keyberg, log: Path, options: argparse.Namespace) -> dict[s
     }
     figures |= {
         "p99_ms": np.percentile(times, 99),
-        "first_100_mb": memory[:100].max(),
-        "last_100_mb": memory[-100:].max(),
+        "first_100_mb": np.median(memory[:100]),
+        "last_100_mb": np.median(memory[-100:]),
+        "peak_mb": memory.max(),
     }
     figures |= {"scan_ms": 1000 * scan, "compacted_scan_ms": 1000 * compacted}
     figures |= {name: info[name] for name in ("snapshots", "data_files", "delete_files")}

@@ -10,6 +10,20 @@ from engines.keyberg import TRAFFIC, Keyberg
 from workload import Step
 
 
+def start_service(engine: Keyberg) -> subprocess.Popen[str]:
+    """A process that holds a handle on the engine's table."""
+    command: list[str | Path] = [Path(os.environ["KEYBERG"]).parent / "examples/merge_files", engine.location, TABLE]
+    variables = os.environ | engine.variables()
+    return subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def merge_through(service: subprocess.Popen[str], batch: Path) -> str:
+    """Merge a batch, and return its report."""
+    assert service.stdout
+    print(batch, file=service.stdin, flush=True)
+    return service.stdout.readline()
+
+
 class KeybergLibrary(Keyberg):
     """The command loads the table. One handle then merges every batch, on the system's allocator."""
 
@@ -17,18 +31,10 @@ class KeybergLibrary(Keyberg):
 
     def load(self, base: Path) -> None:
         super().load(base)
-        program = Path(os.environ["KEYBERG"]).parent / "examples" / "merge_files"
-        self.service = subprocess.Popen(
-            [program, self.location, TABLE],
-            env=os.environ | self.variables(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
+        self.service = start_service(self)
 
     def apply(self, batch: Path, step: Step) -> None:
-        if step.insert_only or not self.service.stdout:
+        if step.insert_only:
             raise NotImplementedError("the example only merges")
-        print(batch, file=self.service.stdin, flush=True)
-        report = json.loads(self.service.stdout.readline())
+        report = json.loads(merge_through(self.service, batch))
         self.traffic = {name: report[name] for name in TRAFFIC}

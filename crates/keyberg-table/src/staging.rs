@@ -29,6 +29,11 @@ impl Staging {
         Self { storage: storage.clone(), id: Uuid::new_v4(), next_name: AtomicU32::new(0), pending, removable }
     }
 
+    /// Where its files go.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
     /// The id of the snapshot that this call commits.
     pub fn snapshot_id(&self) -> i64 {
         let (high, low) = self.id.as_u64_pair();

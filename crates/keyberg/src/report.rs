@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use keyberg_lookup::Pruning;
+use keyberg_table::Staging;
+use keyberg_table::storage::Usage;
 use serde::{Deserialize, Serialize};
 
 /// What became of a batch's rows.
@@ -140,4 +142,19 @@ pub struct Report {
     pub milliseconds: Phases,
     /// What went wrong without harming the result, such as an index that cannot be written.
     pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// Adds work done on the table's storage.
+    pub(crate) fn count(&mut self, usage: Usage) {
+        self.requests += usage.requests;
+        self.bytes_read += usage.bytes_read;
+        self.bytes_written += usage.bytes_written;
+    }
+
+    /// The report of a call that has ended. It has no staging if it never got to the table's files.
+    pub(crate) fn finished(mut self, staging: Option<&Staging>, watch: &Stopwatch) -> Self {
+        self.count(staging.map(|staging| staging.storage().usage()).unwrap_or_default());
+        Self { milliseconds: watch.phases, ..self }
+    }
 }

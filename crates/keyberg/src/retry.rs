@@ -42,6 +42,12 @@ impl Retry {
 }
 
 impl Table {
+    /// Whether an attempt on `version` failed only because whoever moved the table on has expired a file of it.
+    pub(crate) fn has_expired_under(&self, version: &Version, failure: &Error) -> bool {
+        failure.kind() == ErrorKind::NotFound
+            && self.load().is_ok_and(|latest| latest.metadata_location != version.metadata_location)
+    }
+
     /// Runs `attempt` on the latest version until it returns something, which it does unless it lost a race.
     pub(crate) fn until_committed<T>(&self, mut attempt: impl FnMut(&Version) -> Result<Option<T>>) -> Result<T> {
         let mut retry = Retry::new();

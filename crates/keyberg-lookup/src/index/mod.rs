@@ -6,19 +6,19 @@
 mod build;
 mod format;
 mod part;
+mod segment;
 mod tiers;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 pub use build::SegmentBuilder;
 use foldhash::HashMap;
-use format::{Covered, Header, PartName, Record};
+use format::{Covered, Header, PartName};
 use keyberg_table::metadata::Metadata;
-use keyberg_table::{Error, ErrorKind, Result, RowAt, View};
+use keyberg_table::{Result, View};
 use part::Part;
+use segment::Segment;
 use serde::Serialize;
 
 use crate::{Entry, Identity, KeySlice};
@@ -55,70 +55,6 @@ pub struct Health {
     pub rows: u64,
 }
 
-/// A segment as the folder's listing shows it.
-struct Segment {
-    id: u128,
-    /// Ascending; some may be missing.
-    parts: Vec<Part>,
-    modified: SystemTime,
-    header: Option<Arc<Header>>,
-    /// Whether its entries follow the table's key definition.
-    is_current: bool,
-    /// The ordinal of each covered file's first row.
-    starts: Vec<u32>,
-    /// For each covered file, its number in the view, if this segment is the one that answers for it.
-    owned: Vec<Option<u32>>,
-    is_damaged: AtomicBool,
-}
-
-impl Segment {
-    fn is_complete(&self) -> bool {
-        let is_in_place = |(at, part): (usize, &Part)| part.name.part == at && part.name.parts == self.parts.len();
-        self.parts.iter().enumerate().all(is_in_place)
-    }
-
-    fn files(&self) -> &[Covered] {
-        self.header.as_ref().map_or(&[], |header| &header.files)
-    }
-
-    fn owned_files(&self) -> impl Iterator<Item = u32> {
-        self.owned.iter().flatten().copied()
-    }
-
-    fn owned_rows(&self) -> u64 {
-        self.files()
-            .iter()
-            .zip(&self.owned)
-            .filter(|(_, owned)| owned.is_some())
-            .map(|(file, _)| u64::from(file.rows))
-            .sum()
-    }
-
-    fn is_in_use(&self) -> bool {
-        self.owned_files().next().is_some() && !self.is_damaged.load(Ordering::Relaxed)
-    }
-
-    /// A record's entry, under the number that `numbers` gives its file; none if it gives none.
-    #[inline]
-    fn entry(&self, record: &Record, numbers: &[Option<u32>]) -> Option<Entry> {
-        let file = self.starts.partition_point(|&start| start <= record.ordinal).checked_sub(1)?;
-        let at = RowAt::new(numbers[file]?, record.ordinal - self.starts[file]);
-        Some(Entry { key: record.key, value: record.value, rank: record.rank, at })
-    }
-
-    fn note_failure(&self, view: &View, error: &Error) {
-        tracing::warn!(%error, "an index segment cannot be used");
-        if error.kind() == ErrorKind::Corrupt {
-            self.is_damaged.store(true, Ordering::Relaxed);
-            self.parts.iter().for_each(|part| view.storage().forget_cached(&part.location));
-        }
-    }
-
-    fn locations(&self) -> impl Iterator<Item = String> {
-        self.parts.iter().map(|part| part.location.clone())
-    }
-}
-
 /// The segments that exist, matched with the data files of one view.
 #[derive(Default)]
 pub struct Index {
@@ -132,7 +68,7 @@ impl Index {
         if view.files().is_empty() || !is_enabled(view.metadata())? {
             return Ok(Self::default());
         }
-        let mut segments = Self::list(view).unwrap_or_else(|error| {
+        let mut segments = Segment::list(view).unwrap_or_else(|error| {
             tracing::warn!(%error, "the index cannot be listed");
             Vec::new()
         });
@@ -141,31 +77,6 @@ impl Index {
             segment.is_current = segment.header.as_ref().is_some_and(follows);
         }
         Ok(Self::assign(view, segments))
-    }
-
-    fn list(view: &View) -> Result<Vec<Segment>> {
-        let (folder, mut listed) = (folder(view.metadata()), BTreeMap::<u128, (Vec<Part>, SystemTime)>::new());
-        for object in view.storage().list(&folder)? {
-            let Some(name) = PartName::parse(&object.location) else { continue };
-            let (parts, modified) = listed.entry(name.segment).or_insert((Vec::new(), object.modified));
-            *modified = object.modified.max(*modified);
-            parts.push(Part { name, location: object.location, size: object.size });
-        }
-        let read = |(id, (parts, modified)): &(u128, (Vec<Part>, SystemTime))| {
-            let (id, mut parts, modified) = (*id, parts.clone(), *modified);
-            parts.sort_unstable_by_key(|part| part.name);
-            let header = parts.first().filter(|first| first.name.part == 0).map(|first| first.header(view)).transpose();
-            let (starts, owned, is_damaged) = Default::default();
-            let mut segment =
-                Segment { id, parts, modified, header: None, is_current: false, starts, owned, is_damaged };
-            match header {
-                Ok(header) => segment.header = header,
-                Err(error) => segment.note_failure(view, &error),
-            }
-            segment.starts = segment.header.as_ref().map(|header| header.starts()).unwrap_or_default();
-            Ok(segment)
-        };
-        view.storage().map_io(&folder, &listed.into_iter().collect::<Vec<_>>(), read)
     }
 
     /// Gives each data file to one segment: a merged one before those that it was merged from.
@@ -178,7 +89,7 @@ impl Index {
         });
         let mut covered = vec![false; view.files().len()];
         for segment in &mut segments {
-            let is_usable = segment.is_current && segment.is_complete() && !segment.is_damaged.load(Ordering::Relaxed);
+            let is_usable = segment.is_current && segment.is_complete() && !segment.is_damaged();
             segment.owned =
                 segment.files().iter().map(|file| is_usable.then(|| unowned.remove(&{ file.id })).flatten()).collect();
             segment.owned_files().for_each(|file| covered[file as usize] = true);
@@ -260,11 +171,9 @@ impl Index {
         files: impl Iterator<Item = &'a keyberg_table::manifest::ContentFile>,
     ) -> Result<Vec<(String, SystemTime)>> {
         let reachable: foldhash::HashSet<u128> = files.map(|file| Covered::of(file).id).collect();
-        let mut segments = Self::list(view)?;
+        let mut segments = Segment::list(view)?;
         // A header that could not be fetched may well cover a live file.
-        let is_unknown = |segment: &Segment| {
-            segment.header.is_none() && segment.is_complete() && !segment.is_damaged.load(Ordering::Relaxed)
-        };
+        let is_unknown = |segment: &Segment| segment.header.is_none() && segment.is_complete() && !segment.is_damaged();
         segments.retain(|segment| {
             !is_unknown(segment) && !segment.files().iter().any(|file| reachable.contains(&{ file.id }))
         });

@@ -1,7 +1,6 @@
 //! Keeps segments few: merges them in tiers, a bounded step at a time, and removes those that are of no use.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -34,7 +33,7 @@ impl Index {
     pub fn tidy(&self, view: &View, identity: &Identity, earlier: &Self, budget: u64) -> Result<()> {
         let settled: HashSet<u128> =
             earlier.segments.iter().filter(|segment| segment.is_in_use()).map(|segment| segment.id).collect();
-        let damaged = earlier.segments.iter().filter(|segment| segment.is_damaged.load(Ordering::Relaxed));
+        let damaged = earlier.segments.iter().filter(|segment| segment.is_damaged());
         let damaged: HashSet<u128> = damaged.map(|segment| segment.id).collect();
         let live: HashSet<u128> = view.files().iter().map(|file| Covered::of(file).id).collect();
         let unfinished: Vec<_> =
@@ -47,7 +46,7 @@ impl Index {
                 segment.is_complete() && (has_live_file || settled.contains(&segment.id)) && segment.header.is_some();
             let is_old = segment.modified.elapsed().is_ok_and(|age| age > IN_FLIGHT)
                 && !(segment.header.is_none() && segment.is_complete());
-            let is_damaged = damaged.contains(&segment.id) || segment.is_damaged.load(Ordering::Relaxed);
+            let is_damaged = damaged.contains(&segment.id) || segment.is_damaged();
             is_damaged || !segment.is_in_use() && !busy.contains(&segment.id) && (is_replaced || is_old)
         };
         remove(view, self.segments.iter().filter(is_useless))?;
@@ -105,7 +104,7 @@ impl Index {
 
     /// The locations of all segments, in use or not.
     pub fn locations(view: &View) -> Result<Vec<String>> {
-        Ok(Self::list(view)?.iter().flat_map(Segment::locations).collect())
+        Ok(Segment::list(view)?.iter().flat_map(Segment::locations).collect())
     }
 }
 
@@ -164,7 +163,7 @@ impl Merge<'_> {
             });
             if let Err(error) = &read {
                 input.note_failure(self.view, error);
-                remove(self.view, std::iter::once(*input).filter(|input| input.is_damaged.load(Ordering::Relaxed)))?;
+                remove(self.view, std::iter::once(*input).filter(|input| input.is_damaged()))?;
             }
             read.and_then(|()| sorter.push(&entries))
         })?;

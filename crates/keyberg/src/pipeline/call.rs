@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use keyberg_input::{BadRows, Rejected};
 use keyberg_table::catalog::Version;
-use keyberg_table::storage::Storage;
 use keyberg_table::{Staging, View};
 use uuid::Uuid;
 
@@ -20,7 +19,7 @@ use crate::definition::{Keyed, State};
 use crate::input::OpenSource;
 use crate::report::Stopwatch;
 use crate::retry::Retry;
-use crate::{Control, Error, ErrorKind, Input, Report, Result, Table, WriteOptions};
+use crate::{Control, Error, Input, Report, Result, Table, WriteOptions};
 
 /// The batch as it was read for one shape of the table.
 struct Batch {
@@ -47,8 +46,8 @@ struct Call<'a> {
     /// Rows that were set aside from a stream before it was replayed.
     rejected_earlier: Vec<Rejected>,
     leftovers: Leftovers,
-    /// The call's own count of requests and bytes, and its files.
-    staged: Option<(Storage, Arc<Staging>)>,
+    /// The call's files, on a storage that counts its requests alone.
+    staging: Option<Arc<Staging>>,
     watch: Stopwatch,
     report: Report,
 }
@@ -91,7 +90,7 @@ pub(super) fn run_with(
         batch: None,
         rejected_earlier: Vec::new(),
         leftovers: Leftovers::default(),
-        staged: None,
+        staging: None,
         table,
         options,
         form,
@@ -102,9 +101,7 @@ pub(super) fn run_with(
         retry.after_loss(&lost.metadata)?;
         call.watch.lap(|phases| &mut phases.commit);
     }
-    let usage = call.staged.as_ref().map(|(storage, _)| storage.usage()).unwrap_or_default();
-    let (requests, bytes_read, bytes_written) = (usage.requests, usage.bytes_read, usage.bytes_written);
-    Ok(Report { requests, bytes_read, bytes_written, milliseconds: call.watch.phases, ..call.report })
+    Ok(call.report.finished(call.staging.as_deref(), &call.watch))
 }
 
 impl Call<'_> {
@@ -113,26 +110,16 @@ impl Call<'_> {
         self.report.attempts += 1;
         let Some(prepared) = self.prepare()? else { return Ok(None) };
         let is_done = match self.attempt_on(&prepared, delegate) {
-            // Whoever moved the table on may have expired the files that this attempt was reading.
-            Err(error) if error.kind() == ErrorKind::NotFound && self.has_moved(&prepared.version) => false,
+            Err(error) if self.table.has_expired_under(&prepared.version, &error) => false,
             outcome => outcome?,
         };
         Ok((!is_done).then_some(prepared.version))
     }
 
-    fn has_moved(&self, from: &Version) -> bool {
-        self.table.load().is_ok_and(|latest| latest.metadata_location != from.metadata_location)
-    }
-
     fn attempt_on(&mut self, prepared: &Prepared, delegate: Option<&mut (dyn Delegate + '_)>) -> Result<bool> {
-        let (storage, staging) = self
-            .staged
-            .get_or_insert_with(|| {
-                let storage = prepared.version.storage.metered();
-                (storage.clone(), Arc::new(Staging::new(&storage)))
-            })
-            .clone();
-        let (view, policy) = (prepared.view(self.table, &storage)?, self.form.policy(&prepared.keyed)?);
+        let metered = || Arc::new(Staging::new(&prepared.version.storage.metered()));
+        let staging = self.staging.get_or_insert_with(metered).clone();
+        let (view, policy) = (prepared.view(self.table, staging.storage())?, self.form.policy(&prepared.keyed)?);
         self.watch.lap(|phases| &mut phases.open);
         let (mut state, keyed, budget) = (prepared.state.clone(), &prepared.keyed, self.table.warehouse.budget);
         let proposal = match delegate {

@@ -8,7 +8,6 @@ use arrow::array::RecordBatch;
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, Locator, ProbeBuilder, Pruning, Search, Sorter};
 use keyberg_table::catalog::Version;
-use keyberg_table::storage::Storage;
 use keyberg_table::{Columns, RowAt, Staging, View};
 use parking_lot::Mutex;
 
@@ -138,11 +137,12 @@ impl Table {
     pub fn edit(&self, kind: EditKind, work: impl Fn(&Edit<'_>) -> Result<()> + Send + 'static) -> Job<Report> {
         self.job(move |table, control| {
             let report = Report { table: table.name().to_string(), operation: kind.name.into(), ..Report::default() };
-            let mut call = Editing { table, kind, control, staged: None, watch: Stopwatch::start(), report };
-            table.until_committed(|version| Ok(call.attempt(version, &work)?.then_some(())))?;
-            let usage = call.staged.map(|(storage, _)| storage.usage()).unwrap_or_default();
-            let (requests, bytes_read, bytes_written) = (usage.requests, usage.bytes_read, usage.bytes_written);
-            Ok(Report { requests, bytes_read, bytes_written, milliseconds: call.watch.phases, ..call.report })
+            let mut call = Editing { table, kind, control, staging: None, watch: Stopwatch::start(), report };
+            table.until_committed(|version| match call.attempt(version, &work) {
+                Err(error) if table.has_expired_under(version, &error) => Ok(None),
+                outcome => Ok(outcome?.then_some(())),
+            })?;
+            Ok(call.report.finished(call.staging.as_ref(), &call.watch))
         })
     }
 
@@ -161,8 +161,8 @@ struct Editing<'a> {
     table: &'a Table,
     kind: EditKind,
     control: &'a Control,
-    /// The call's own count of requests and bytes, and its files.
-    staged: Option<(Storage, Staging)>,
+    /// The call's files, on a storage that counts its requests alone.
+    staging: Option<Staging>,
     watch: Stopwatch,
     report: Report,
 }
@@ -172,11 +172,8 @@ impl Editing<'_> {
     fn attempt(&mut self, version: &Version, work: &impl Fn(&Edit<'_>) -> Result<()>) -> Result<bool> {
         let Self { table, control, kind, .. } = *self;
         self.report.attempts += 1;
-        let (storage, staging) = &*self.staged.get_or_insert_with(|| {
-            let storage = version.storage.metered();
-            (storage.clone(), Staging::new(&storage))
-        });
-        let view = &Arc::new(View::current(version.metadata.clone(), storage, &table.warehouse.cache)?);
+        let staging = &*self.staging.get_or_insert_with(|| Staging::new(&version.storage.metered()));
+        let view = &Arc::new(View::current(version.metadata.clone(), staging.storage(), &table.warehouse.cache)?);
         let (keyed, state) = (table.editable(view)?, State::of(view.metadata())?);
         let (keyed, columns, budget) = (keyed.as_ref(), &Columns::stored(view.metadata())?, table.warehouse.budget);
         self.watch.lap(|phases| &mut phases.open);

@@ -49,9 +49,7 @@ impl Table {
                 usage: Usage::default(),
             };
             let mut report = run_with(table, source.into(), &options, form.as_ref(), control, Some(&mut driver))?;
-            report.requests += driver.usage.requests;
-            report.bytes_read += driver.usage.bytes_read;
-            report.bytes_written += driver.usage.bytes_written;
+            report.count(driver.usage);
             Ok(report)
         })
     }

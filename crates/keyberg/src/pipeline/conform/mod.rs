@@ -1,5 +1,7 @@
 //! Turns one source's rows into the table's columns, refusing what does not belong.
 
+mod faults;
+
 use std::sync::Arc;
 
 use arrow::array::{
@@ -7,7 +9,8 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, FieldRef, Schema};
-use keyberg_input::{BadRows, Hints, Origin, Part, ReadOptions, Rejected, Wanted, cast_exact, infer_schema};
+pub(super) use faults::Marks;
+use keyberg_input::{BadRows, Hints, Part, ReadOptions, Wanted, cast_exact, infer_schema};
 use keyberg_table::Scalar;
 
 use super::{Mapping, Reading};
@@ -15,16 +18,6 @@ use crate::definition::{Keyed, Kind, SOURCE};
 use crate::input::{OpenSource, unreadable};
 use crate::schema::{list_names, position_of};
 use crate::{Error, Result};
-
-/// What was found out about a chunk's rows while they were read.
-pub(super) struct Marks {
-    pub origin: Origin,
-    pub deletes: Option<BooleanBuffer>,
-    /// Rows that have no key, or were set aside after they were read.
-    pub left_out: Option<BooleanBuffer>,
-    pub rejected: Vec<Rejected>,
-    pub keyless: usize,
-}
 
 /// How one source's columns map to the table's.
 pub(crate) struct Conformer {
@@ -242,104 +235,6 @@ impl Conformer {
             })
         };
         columns.batch(columns.arrow().fields().iter().enumerate().map(column).collect::<Result<_>>()?, rows)
-    }
-
-    /// Finds the rows that the table cannot take.
-    fn inspect(&self, raw: &RecordBatch, marks: &mut Marks) -> Result<()> {
-        let keyed = &self.keyed;
-        let is_upsert = |row: &usize| marks.deletes.as_ref().is_none_or(|deletes| !deletes.value(*row));
-        if let Some(row) = (0..raw.num_rows()).take_while(|_| !self.missing.is_empty()).find(is_upsert) {
-            return Err(self.lacks_columns(&marks.origin.describe(row)));
-        }
-        let given =
-            |at: usize| self.supplied[at].map(|place| raw.column(place)).filter(|values| !values.data_type().is_null());
-        let null_rows = |at: usize| {
-            given(at)
-                .and_then(|values| {
-                    if keyed.identity.key.contains(&at) {
-                        keyed.identity.without_blanks(values).nulls().cloned()
-                    } else {
-                        values.nulls().cloned()
-                    }
-                })
-                .filter(|nulls| nulls.null_count() > 0)
-                .map(|nulls| !nulls.inner())
-        };
-        let keyless =
-            keyed.identity.key.iter().map(|&at| null_rows(at)).reduce(|all, one| Some(&all? & &one?)).flatten();
-        let mut faults: Vec<(usize, Option<usize>, String)> = Vec::new();
-        match keyless {
-            Some(keyless) if self.reading.skips_keyless => {
-                (marks.keyless, marks.left_out) = (keyless.count_set_bits(), Some(keyless))
-            }
-            Some(keyless) => faults.extend(
-                keyless.set_indices().map(|row| (row, None, "its whole key is NULL; every row needs a key".into())),
-            ),
-            None => {}
-        }
-        for at in
-            (0..self.supplied.len()).filter(|at| keyed.columns().fields()[*at].required && !keyed.filled.contains(at))
-        {
-            let rows = null_rows(at).map(|nulls| nulls.set_indices().filter(is_upsert).collect::<Vec<_>>());
-            faults.extend(
-                rows.into_iter()
-                    .flatten()
-                    .map(|row| (row, Some(at), "it has no value, and the column is NOT NULL".into())),
-            );
-        }
-        if matches!(keyed.definition.kind, Kind::Scd2(_) | Kind::Satellite { .. }) {
-            for at in keyed.identity.order_positions() {
-                let rows = null_rows(at).map(|nulls| nulls.set_indices().collect::<Vec<_>>()).unwrap_or_default();
-                faults.extend(
-                    rows.into_iter().map(|row| (row, Some(at), "it has no value; every row needs its time".into())),
-                );
-            }
-        }
-        for hash in keyed
-            .hashes
-            .iter()
-            .filter(|hash| given(hash.position).is_some() && hash.sources.iter().all(|&at| given(at).is_some()))
-        {
-            let reason = format!(
-                "it is not the table's {} hash of the row; keyberg fills this column, so leave it out or rename it",
-                hash.recipe
-            );
-            let rows = keyed.wrong_hashes(hash, &self.arrange(raw, None, &[])?)?.into_iter().filter(is_upsert);
-            faults.extend(rows.map(|row| (row, Some(hash.position), reason.clone())));
-        }
-        self.set_aside(raw, faults, marks)
-    }
-
-    fn set_aside(
-        &self,
-        raw: &RecordBatch,
-        mut faults: Vec<(usize, Option<usize>, String)>,
-        marks: &mut Marks,
-    ) -> Result<()> {
-        faults.retain(|(row, ..)| marks.left_out.as_ref().is_none_or(|left_out| !left_out.value(*row)));
-        faults.sort_by_key(|(row, ..)| *row);
-        faults.dedup_by_key(|(row, ..)| *row);
-        let Some((row, column, reason)) = faults.first() else { return Ok(()) };
-        if self.bad_rows == BadRows::Refuse {
-            let column = column.map(|at| format!(", column '{}'", self.keyed.name(at))).unwrap_or_default();
-            return Err(Error::input(format!("{}{column}: {reason}", marks.origin.describe(*row))));
-        }
-        let is_left_out = |row| {
-            marks.left_out.as_ref().is_some_and(|skipped| skipped.value(row))
-                || faults.binary_search_by_key(&row, |fault| fault.0).is_ok()
-        };
-        marks.left_out = Some(BooleanBuffer::collect_bool(raw.num_rows(), is_left_out));
-        for (row, column, reason) in faults {
-            let mut json = arrow::json::LineDelimitedWriter::new(Vec::new());
-            json.write(&raw.slice(row, 1))?;
-            let (column, text) = (
-                column.map(|at| self.keyed.name(at).to_owned()),
-                String::from_utf8_lossy(&json.into_inner()).trim_end().to_owned(),
-            );
-            marks.rejected.push(marks.origin.reject(row, column, reason, text));
-        }
-        marks.rejected.sort_by_key(|rejected| rejected.line);
-        Ok(())
     }
 }
 

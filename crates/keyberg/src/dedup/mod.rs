@@ -1,21 +1,21 @@
 //! `dedup`: inserts only the keys that the table has not seen.
 
+mod window;
+
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::array::RecordBatch;
 use foldhash::HashMap;
-use iceberg::spec::NestedField;
-use keyberg_table::manifest::ContentFile;
-use keyberg_table::{Scalar, View};
+use keyberg_table::View;
 use rayon::prelude::*;
+use window::LatestDates;
+pub(crate) use window::Window;
 
 use crate::definition::{Keyed, Lookback, State};
 use crate::merge::reduce::{survivor, winners, winners_of};
-use crate::pipeline::{Context, Decision, Entry, Form, KeyGroup, Plan, Policy, RowAt, key_groups, par_key_groups};
+use crate::pipeline::{Context, Decision, Entry, Form, Plan, Policy, RowAt, key_groups, par_key_groups};
 use crate::schema::find_column;
-use crate::syntax::show_type;
 use crate::{Error, Input, Keep, Result, Table, Write};
 
 /// The options of a deduplicating insert.
@@ -66,58 +66,6 @@ impl Form for Dedup {
     }
 }
 
-/// A lookback window, in the units of its column.
-pub(crate) struct Window<'a> {
-    lookback: Lookback,
-    field: &'a NestedField,
-    pub position: usize,
-    span: i64,
-}
-
-impl<'a> Window<'a> {
-    /// Stands for a NULL date, which is inside every window. No date is later.
-    const UNDATED: i64 = i64::MAX;
-
-    pub fn new(keyed: &'a Keyed, lookback: Lookback) -> Result<Self> {
-        let position = keyed.columns().position(lookback.column).filter(|at| !keyed.filled.contains(at));
-        let position = position.ok_or_else(|| Error::input("the date column must be one that the rows bring along"))?;
-        let field = &keyed.columns().fields()[position];
-        let span = match keyed.columns().arrow().field(position).data_type() {
-            DataType::Date32 => lookback.microseconds / 86_400_000_000,
-            DataType::Timestamp(TimeUnit::Nanosecond, _) => lookback.microseconds.saturating_mul(1000),
-            DataType::Timestamp(..) => lookback.microseconds,
-            _ => {
-                let (name, kind) = (&field.name, show_type(&field.field_type));
-                return Err(Error::input(format!(
-                    "date column {name} is a {kind}; it must be a date or a timestamp (--types {name}=date)"
-                )));
-            }
-        };
-        Ok(Self { lookback, field, position, span })
-    }
-
-    pub fn dates(values: &ArrayRef) -> Result<Vec<i64>> {
-        Ok(cast(values, &DataType::Int64)?
-            .as_primitive::<Int64Type>()
-            .iter()
-            .map(|date| date.unwrap_or(Self::UNDATED))
-            .collect())
-    }
-
-    /// The earliest date that a row with this date is a duplicate of.
-    pub fn start(&self, date: i64) -> i64 {
-        if date == Self::UNDATED { i64::MIN } else { date.saturating_sub(self.span) }
-    }
-
-    /// The earliest and the latest date that a file's rows can have.
-    fn range(&self, file: &ContentFile) -> (i64, i64) {
-        let date = |bound| if let Some(Scalar::Integer(date)) = bound { i64::try_from(date).ok() } else { None };
-        let (lower, upper) = file.bounds(self.field);
-        let upper = date(upper).filter(|_| file.null_count(self.field.id) == Some(0));
-        (date(lower).unwrap_or(i64::MIN), upper.unwrap_or(Self::UNDATED))
-    }
-}
-
 /// With a window, an incoming entry's `value` is its date.
 struct Deduplicating<'a> {
     keyed: &'a Keyed,
@@ -157,10 +105,10 @@ impl Policy for Deduplicating<'_> {
     fn scope(&self, context: Context<'_>) -> Result<Vec<u32>> {
         let mut files = context.view.file_numbers();
         if let Some(window) = &self.window {
-            let start = std::sync::atomic::AtomicI64::new(i64::MAX);
+            let start = AtomicI64::new(i64::MAX);
             context.incoming.for_each_chunk(&[window.position], |_, rows| {
                 let starts = Window::dates(rows.column(window.position))?.into_iter().map(|date| window.start(date));
-                start.fetch_min(starts.min().unwrap_or(i64::MAX), std::sync::atomic::Ordering::Relaxed);
+                start.fetch_min(starts.min().unwrap_or(i64::MAX), Ordering::Relaxed);
                 Ok(())
             })?;
             let start = start.into_inner();
@@ -226,41 +174,5 @@ impl Policy for Deduplicating<'_> {
             state.lookback = Some(lookback);
         }
         Ok(())
-    }
-}
-
-/// The dates of stored rows, as exactly as judging their keys needs. Most are settled by their file's bounds.
-struct LatestDates {
-    ranges: Vec<(i64, i64)>,
-    fetched: HashMap<RowAt, i64>,
-}
-
-impl LatestDates {
-    fn new(context: Context<'_>, window: &Window<'_>, incoming: &[Entry], stored: &[Entry]) -> Result<Self> {
-        let ranges: Vec<_> = context.view.files().iter().map(|file| window.range(file)).collect();
-        let unsettled = par_key_groups(incoming, stored).flat_map_iter(|(incoming, stored)| {
-            key_groups(incoming, stored).flat_map(|group| {
-                let starts = group.incoming.iter().map(|entry| window.start(entry.value as i64));
-                let (first, last) =
-                    starts.fold((i64::MAX, i64::MIN), |(first, last), start| (first.min(start), last.max(start)));
-                let ranges = &ranges;
-                let straddles = move |at: &RowAt| {
-                    let (lower, upper) = ranges[at.file() as usize];
-                    lower < upper && lower < last && first <= upper
-                };
-                group.stored.iter().map(|entry| entry.at).filter(straddles)
-            })
-        });
-        let unsettled: Vec<RowAt> = unsettled.collect();
-        let dates = Window::dates(context.fetch(&unsettled, &[window.position])?.column(window.position))?;
-        Ok(Self { fetched: unsettled.into_iter().zip(dates).collect(), ranges })
-    }
-
-    fn of(&self, group: KeyGroup<'_>) -> Option<i64> {
-        group
-            .stored
-            .iter()
-            .map(|entry| self.fetched.get(&entry.at).copied().unwrap_or(self.ranges[entry.at.file() as usize].0))
-            .max()
     }
 }
