@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from support.samples import orders
@@ -107,3 +108,12 @@ def test_a_closed_pipe_exits_quietly(warehouse, form):
         process.stdout.read(10)
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_parquet_page_that_fails_its_checksum(loaded):
+    path, amount = loaded.home / "damaged.parquet", (70).to_bytes(8, "little")
+    pq.write_table(orders(range(10)), path, compression="none", use_dictionary=False, write_page_checksum=True)
+    assert loaded.json("merge", "db.t", path)["unchanged"] == 10
+    assert path.read_bytes().count(amount) == 1
+    path.write_bytes(path.read_bytes().replace(amount, (71).to_bytes(8, "little")))
+    assert_refused(loaded, ["merge", "db.t", path], ["damaged.parquet", "checksum"])

@@ -16,6 +16,8 @@
 //! # Ok::<(), keyberg_input::Error>(())
 //! ```
 
+#![cfg_attr(not(feature = "xlsx"), allow(dead_code, reason = "only a workbook makes sheets"))]
+
 mod cast;
 mod detect;
 mod error;

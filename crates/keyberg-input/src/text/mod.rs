@@ -10,6 +10,7 @@ mod jsonl;
 mod part;
 mod sheet;
 mod syntax;
+#[cfg(feature = "xlsx")]
 mod xlsx;
 
 use std::sync::{Arc, OnceLock};
@@ -106,10 +107,16 @@ impl TextSource {
         Ok(source)
     }
 
+    #[cfg(feature = "xlsx")]
     pub fn workbook(name: &str, store: &Store, options: &ReadOptions) -> Result<Self> {
         let sheet = Sheet::new(xlsx::read(name, store, options)?, options);
         let columns = sheet.header.names.clone();
         Ok(Self::new(name, Body::Sheet(sheet), columns, options))
+    }
+
+    #[cfg(not(feature = "xlsx"))]
+    pub fn workbook(name: &str, _: &Store, _: &ReadOptions) -> Result<Self> {
+        Err(Error::unreadable(name, "this build of keyberg lacks the feature xlsx; save the sheet as CSV"))
     }
 
     /// A source of the records that have arrived on a feed. JSON keys are added to `columns`, the keys seen so far.

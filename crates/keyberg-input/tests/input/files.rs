@@ -68,6 +68,7 @@ fn a_long_stream_is_spooled_whole() {
 }
 
 #[test]
+#[cfg(feature = "xlsx")]
 fn a_worksheet_keeps_its_types() {
     let open = |json| source_with("orders.xlsx", include_bytes!("data/orders.xlsx"), json);
     let two_tables = source_with("a.xlsx", include_bytes!("data/two_tables.xlsx"), "{}");
