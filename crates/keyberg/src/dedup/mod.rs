@@ -53,10 +53,8 @@ impl Form for Dedup {
         let window = match (self.lookback, &self.date_column) {
             (Some(span), Some(name)) => {
                 let column = find_column(keyed.columns().fields(), name, "date column")?.id;
-                Some(Window::new(
-                    keyed,
-                    Lookback { column, microseconds: i64::try_from(span.as_micros()).unwrap_or(i64::MAX) },
-                )?)
+                let microseconds = i64::try_from(span.as_micros()).unwrap_or(i64::MAX);
+                Some(Window::new(keyed, Lookback { column, microseconds })?.unless_rounded_away()?)
             }
             (None, None) => None,
             _ => return Err(Error::input("--lookback and --date-column go together")),

@@ -44,6 +44,15 @@ impl<'a> Window<'a> {
         Ok(Self { lookback, field, position, span })
     }
 
+    /// Refuses a window under a day on a date column: `1m` is a minute, and was likely meant as a month.
+    pub(super) fn unless_rounded_away(self) -> Result<Self> {
+        if self.span == 0 && self.lookback.microseconds > 0 {
+            let name = &self.field.name;
+            return Err(Error::input(format!("column {name} holds dates, so give --lookback in days, such as 30d")));
+        }
+        Ok(self)
+    }
+
     pub fn dates(values: &ArrayRef) -> Result<Vec<i64>> {
         Ok(cast(values, &DataType::Int64)?
             .as_primitive::<Int64Type>()

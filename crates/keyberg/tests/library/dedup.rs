@@ -69,3 +69,10 @@ fn a_window_needs_a_date_column() {
     let table = Fixture::keyed("id", "id,v / 1,a");
     assert_refused(table.dedup(csv("id,v / 2,b")).lookback(Duration::ZERO, "v").wait(), &["v", "date"]);
 }
+
+#[test]
+fn a_window_of_minutes_on_a_date_column_is_refused() {
+    let table = events("true");
+    let minute = table.dedup(csv("id,day / 1,2020-03-10")).lookback(Duration::from_secs(60), "day");
+    assert_refused(minute.wait(), &["day holds dates", "30d"]);
+}
