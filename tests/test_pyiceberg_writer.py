@@ -1,6 +1,7 @@
 """PyIceberg writes to keyberg's tables, and keyberg adopts PyIceberg's."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -116,3 +117,24 @@ def test_a_key_stored_twice_is_refused(warehouse):
     refusal = warehouse.run("merge", "db.t", warehouse.file(orders([2], version=2)), "--key", "id", status=1)
     assert "check" in refusal.stderr
     assert warehouse.metadata_location("db.t") == table.metadata_location
+
+
+@pytest.mark.parametrize("keeps_metadata", [True, False])
+def test_state_outlives_pyicebergs_expiry(warehouse, keeps_metadata):
+    def line(number, value):
+        return pa.table({"id": [1], "line": [number], "v": [value]})
+
+    warehouse.merge("db.t", line(1, "old"), "--key", "id", "--batch-id", "w:1")
+    warehouse.run("rekey", "db.t", "--key", "id,line")
+    warehouse.merge("db.t", line(1, "new"), "--batch-id", "w:2")
+    table = warehouse.sql_catalog().load_table("db.t")
+    table.append(with_wrong_hashes(table, line(5, "theirs")))
+    table.maintenance.expire_snapshots().older_than(datetime.now(UTC) + timedelta(days=1)).commit()
+    table.refresh()
+    assert len(table.snapshots()) == 1
+    for earlier in [] if keeps_metadata else table.metadata.metadata_log:
+        table.io.delete(earlier.metadata_file)
+
+    assert warehouse.json("merge", "db.t", warehouse.file(line(1, "old")), "--batch-id", "w:1")["already_loaded"]
+    assert warehouse.merge("db.t", line(2, "second"))["inserted"] == 1
+    assert sorted(table.refresh().scan().to_arrow()["v"].to_pylist()) == ["new", "second", "theirs"]

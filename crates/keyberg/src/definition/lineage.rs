@@ -72,6 +72,12 @@ pub(super) fn set_history(history: &[Recorded]) -> Result<Update> {
     Ok(Update::SetProperties([(HISTORY.into(), to_json(&history)?)].into()))
 }
 
+/// The snapshot at which to look for the state that the oldest ancestor inherited. PyIceberg forgets a parent that it
+/// expires, and then that is the ancestor itself.
+pub(super) fn before(oldest: &Snapshot) -> i64 {
+    oldest.parent_id().unwrap_or(oldest.id())
+}
+
 /// Where the search for a snapshot's state through its ancestors leads.
 pub(super) enum Trail<'a> {
     Found(&'a Snapshot, State),
@@ -105,9 +111,9 @@ impl State {
             Trail::Found(_, state) => return Ok(Some(state)),
             Trail::Ends(oldest) => oldest,
         };
-        let Some((oldest, parent)) = oldest.zip(oldest.and_then(Snapshot::parent_id)) else { return Ok(Some(initial)) };
+        let Some(oldest) = oldest else { return Ok(Some(initial)) };
         let history = history(metadata)?;
-        if let Some(entry) = history.iter().find(|entry| entry.snapshot == parent) {
+        if let Some(entry) = history.iter().find(|entry| entry.snapshot == before(oldest)) {
             return Ok(Some(entry.state.clone()));
         }
         // The last state before may have been rolled back, and to skip a batch that the table lacks would lose rows.

@@ -7,7 +7,7 @@ use keyberg_table::metadata::{Metadata, Snapshot};
 use keyberg_table::{Cache, View};
 
 use super::State;
-use super::lineage::{Recorded, Trail, history, set_history};
+use super::lineage::{Recorded, Trail, before, history, set_history};
 use crate::{ErrorKind, Result};
 
 /// Adds the state at the expired parent of the oldest ancestor to the version's history, where [`State::at`] finds it.
@@ -17,12 +17,9 @@ pub(crate) fn recover_lineage(mut version: Version, cache: &Cache) -> Result<Ver
     let Ok(Trail::Ends(Some(oldest))) = Trail::follow(&metadata, metadata.current_snapshot()) else {
         return Ok(version);
     };
-    let (Some(parent), Some(initial), Ok(mut history)) =
-        (oldest.parent_id(), State::initial(&metadata), history(&metadata))
-    else {
-        return Ok(version);
-    };
-    if history.iter().all(|entry| entry.state == initial) || history.iter().any(|entry| entry.snapshot == parent) {
+    let (Some(initial), Ok(mut history)) = (State::initial(&metadata), history(&metadata)) else { return Ok(version) };
+    let (parent, never_changed) = (before(oldest), history.iter().all(|entry| entry.state == initial));
+    if is_first(oldest) || never_changed || history.iter().any(|entry| entry.snapshot == parent) {
         return Ok(version);
     }
     let found = match in_earlier_metadata(&version, parent, initial)? {
@@ -34,6 +31,11 @@ pub(crate) fn recover_lineage(mut version: Version, cache: &Cache) -> Result<Ver
         version.metadata = metadata.apply(&[set_history(&history)?])?.into();
     }
     Ok(version)
+}
+
+/// Whether nothing was committed before this snapshot.
+fn is_first(snapshot: &Snapshot) -> bool {
+    snapshot.sequence_number() <= 1
 }
 
 /// Follows the ancestors of `expired` through the metadata files that still have them.
@@ -48,10 +50,10 @@ fn in_earlier_metadata(version: &Version, expired: i64, initial: State) -> Resul
             Trail::Found(ours, state) => {
                 return Ok(Some(Recorded { snapshot: expired, sequence: ours.sequence_number(), state }));
             }
-            Trail::Ends(oldest) => match oldest.map_or(Some(wanted), Snapshot::parent_id) {
-                Some(further) => wanted = further,
-                None => return Ok(Some(Recorded { snapshot: expired, sequence: 0, state: initial })),
-            },
+            Trail::Ends(Some(oldest)) if is_first(oldest) => {
+                return Ok(Some(Recorded { snapshot: expired, sequence: 0, state: initial }));
+            }
+            Trail::Ends(oldest) => wanted = oldest.map_or(wanted, before),
         }
     }
     Ok(None)
