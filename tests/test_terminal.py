@@ -1,8 +1,10 @@
 """What the command prints besides results."""
 
+import math
 import subprocess
 
 import pyarrow as pa
+import pytest
 
 
 def test_bash_completes_commands(warehouse):
@@ -36,3 +38,17 @@ def test_a_file_does_not_pass_for_a_forgotten_table_name(warehouse):
     files = [warehouse.file([{"id": number}]).name for number in (1, 2)]
     assert "the table's name comes first" in warehouse.run("merge", *files, "--key", "id", status=1).stderr
     assert warehouse.json("tables") == []
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_an_export_merges_back_unchanged(warehouse, name):
+    rows = {
+        "id": [1, 2, 3],
+        "ratio": [math.nan, -math.inf, 0.5],
+        "place": [{"x": 1, "y": None}, None, {"x": 2, "y": 'a "b", c'}],
+        "counts": pa.array([[("a", 1), ("b", 2)], [], None], pa.map_(pa.string(), pa.int64())),
+        "scores": [[1.5, math.inf], [], None],
+    }
+    warehouse.merge("t", pa.table(rows), "--key", "id")
+    warehouse.run("scan", "t", "--columns", ",".join(rows), "--output", name)
+    assert warehouse.json("merge", "t", name)["unchanged"] == 3

@@ -5,6 +5,7 @@ mod condition;
 mod failure;
 mod flags;
 mod health;
+mod json_values;
 mod output;
 mod output_file;
 mod progress;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use arrow::json::writer::{JsonArray, LineDelimited};
+use arrow::json::writer::{JsonArray, LineDelimited, make_encoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::{Args, ValueEnum};
 use parquet::arrow::ArrowWriter;
@@ -15,6 +15,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use crate::failure::Result;
+use crate::json_values::{self, NamedFloats};
 use crate::output::grid;
 use crate::output_file::OutputFile;
 use crate::session::Session;
@@ -147,7 +148,9 @@ fn write_text(
 }
 
 fn json<F: arrow::json::writer::JsonFormat>(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let mut writer = arrow::json::WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(Vec::new());
+    let builder =
+        arrow::json::WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NamedFloats));
+    let mut writer = builder.build::<_, F>(Vec::new());
     writer.write(batch)?;
     writer.finish()?;
     Ok(writer.into_inner())
@@ -177,13 +180,27 @@ fn csv_field(text: &str) -> std::borrow::Cow<'_, str> {
 fn write_csv(batch: &RecordBatch, out: &mut impl Write) -> Result {
     let columns = formatters(batch, &FormatOptions::new())?;
     let nulls: Vec<_> = batch.columns().iter().map(|values| values.logical_nulls()).collect();
+    // Nested values are JSON, which keyberg and other engines read back, unless a map's keys are not text.
+    let (fields, options) = (batch.schema_ref().fields(), json_values::options());
+    let encoders = fields
+        .iter()
+        .zip(batch.columns())
+        .map(|(field, values)| values.data_type().is_nested().then(|| make_encoder(field, values, &options).ok())?);
+    let mut encoders: Vec<_> = encoders.collect();
     let mut text = String::new();
     for row in 0..batch.num_rows() {
         for (at, (column, nulls)) in columns.iter().zip(&nulls).enumerate() {
             out.write_all(if at > 0 { b"," } else { b"" })?;
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 text.clear();
-                column.value(row).write(&mut text)?;
+                match &mut encoders[at] {
+                    Some(encoder) => {
+                        let mut json = Vec::new();
+                        encoder.encode(row, &mut json);
+                        text.push_str(&String::from_utf8_lossy(&json));
+                    }
+                    None => column.value(row).write(&mut text)?,
+                }
                 out.write_all(csv_field(&text).as_bytes())?;
             }
         }
