@@ -1,50 +1,76 @@
 //! Equality deletes, which other engines write.
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::row::{RowConverter, Rows, SortField};
-use foldhash::HashSet;
+use foldhash::HashMap;
 use iceberg::spec::{NestedField, Type};
 use roaring::RoaringBitmap;
 
 use crate::columns::array_by_id;
 use crate::manifest::{Content, ContentFile};
 use crate::metadata::Metadata;
-use crate::{Columns, Error, Result, View};
+use crate::{Columns, Error, Partition, Result, View};
+
+/// The values that some delete files name, each with the highest sequence number among those that name it.
+type Deleted = HashMap<Box<[u8]>, i64>;
+
+/// Delete files with one scope compare the same columns, and apply to the same data files but for their age.
+fn scope(delete: &ContentFile) -> (i32, &Partition, Option<&[i32]>) {
+    (delete.spec_id, delete.partition(), delete.equality_ids.as_deref())
+}
+
+fn is_equality(file: &&Arc<ContentFile>) -> bool {
+    file.content == Content::EqualityDeletes
+}
+
+/// Tells one set of delete files, read with one schema, from another.
+fn cache_part(view: &View, deletes: &[&Arc<ContentFile>]) -> u64 {
+    let paths: Vec<_> = deletes.iter().map(|delete| &delete.file_path).collect();
+    foldhash::quality::FixedState::default().hash_one((view.metadata().schema().schema_id(), paths))
+}
 
 /// The positions of a data file's rows that an equality delete matches. NULL matches NULL.
 pub(super) fn matching_rows(view: &View, file: u32) -> Result<Arc<RoaringBitmap>> {
     let data = view.file(file);
-    let mut by_columns: BTreeMap<&[i32], Vec<&Arc<ContentFile>>> = BTreeMap::new();
-    for delete in data.deletes.iter().filter(|delete| delete.content == Content::EqualityDeletes) {
-        let ids = delete.equality_ids.as_deref().filter(|ids| !ids.is_empty());
-        let ids = ids.ok_or_else(|| Error::corrupt(format!("{} names no equality columns", delete.file_path)))?;
-        by_columns.entry(ids).or_default().push(delete);
-    }
-    if by_columns.is_empty() {
+    let deletes: Vec<_> = data.deletes.iter().filter(is_equality).collect();
+    if deletes.is_empty() {
         return Ok(Arc::default());
     }
-    let paths: Vec<_> = by_columns.values().flatten().map(|delete| &delete.file_path).collect();
-    view.cache().get_or_load(&data.file_path, foldhash::quality::FixedState::default().hash_one(paths), || {
+    view.cache().get_or_load(&data.file_path, cache_part(view, &deletes), || {
         let mut dead = RoaringBitmap::new();
-        for (ids, deletes) in &by_columns {
+        for one in deletes.iter().map(|delete| (scope(delete), delete)).collect::<HashMap<_, _>>().into_values() {
+            let ids = one.equality_ids.as_deref().filter(|ids| !ids.is_empty());
+            let ids = ids.ok_or_else(|| Error::corrupt(format!("{} names no equality columns", one.file_path)))?;
             let columns = columns_holding(view.metadata(), ids)?;
-            let mut deleted = Vec::new();
-            for delete in deletes {
-                each_batch(view, delete, &columns, ids, |values, _| deleted.push(values))?;
-            }
-            let deleted: HashSet<&[u8]> = deleted.iter().flatten().map(|row| row.data()).collect();
+            let deleted = deleted_in_scope(view, one, &columns, ids)?;
+            let is_dead = |row: &[u8]| deleted.get(row).is_some_and(|&sequence| sequence > data.sequence_number);
             each_batch(view, &data.file, &columns, ids, |values, positions| {
-                dead.extend(
-                    values.iter().zip(positions).filter(|(row, _)| deleted.contains(row.data())).map(|(_, at)| at),
-                );
+                dead.extend(values.iter().zip(positions).filter(|(row, _)| is_dead(row.data())).map(|(_, at)| at));
             })?;
         }
         let size = dead.serialized_size();
         Ok((dead, size))
+    })
+}
+
+/// What all delete files of one's scope name. They are read once, however many data files they apply to.
+fn deleted_in_scope(view: &View, one: &ContentFile, columns: &Columns, ids: &[i32]) -> Result<Arc<Deleted>> {
+    let deletes: Vec<_> = view.content_files().filter(is_equality).filter(|other| scope(other) == scope(one)).collect();
+    view.cache().get_or_load(view.metadata().location(), cache_part(view, &deletes), || {
+        let mut deleted = Deleted::default();
+        for delete in &deletes {
+            each_batch(view, delete, columns, ids, |values, _| {
+                for row in &values {
+                    let sequence = deleted.entry(row.data().into()).or_default();
+                    *sequence = delete.sequence_number.max(*sequence);
+                }
+            })?;
+        }
+        let size = deleted.keys().map(|values| values.len() + size_of::<(Box<[u8]>, i64)>()).sum();
+        Ok((deleted, size))
     })
 }
 

@@ -174,6 +174,15 @@ fn equality_deletes_before_and_during_a_compaction_hold() {
 }
 
 #[test]
+fn an_equality_delete_spares_the_rows_that_came_after_it() {
+    let mut subject = Subject::new(0..9, &[NO_UPKEEP]);
+    delete_by_equality(&mut subject, 3);
+    subject.put([3, 12], 1);
+    delete_by_equality(&mut subject, 12);
+    subject.check();
+}
+
+#[test]
 fn a_compaction_finishes_beside_a_stream_of_merges() {
     let mut subject = Subject::new(0..60_000, &[]);
     subject.put((0..60_000).step_by(9), 1);
