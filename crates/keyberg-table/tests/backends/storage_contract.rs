@@ -187,3 +187,12 @@ fn refusals_say_what_to_do() {
     let shown = format!("{error} {error:?} {:?}", place.storage());
     assert!(shown.contains("check the credentials") && !shown.contains("hunter2"), "{shown}");
 }
+
+#[test]
+fn an_object_that_is_replaced_between_two_reads_is_refused() {
+    let Some(place) = Place::minio() else { return };
+    let file = place.storage().open(&place.put("f", &"old".into())).unwrap();
+    assert_eq!(visited(&*file, 0..1).unwrap(), b"o");
+    place.put("f", &"new".into());
+    assert!(visited(&*file, 1..2).unwrap_err().to_string().contains("changed while it was being read"));
+}

@@ -7,12 +7,12 @@ mod upload;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::sync::Semaphore;
 
 pub(super) use connect::connect;
@@ -38,6 +38,8 @@ struct Target {
     store: Arc<dyn ObjectStore>,
     path: Path,
     location: Arc<str>,
+    /// The entity tag of the first range that was read. An input file may be replaced at any time.
+    first_tag: Arc<OnceLock<Option<String>>>,
 }
 
 impl Target {
@@ -47,8 +49,16 @@ impl Target {
 
     async fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
         let _turn = READS.acquire().await;
-        match self.store.get_range(&self.path, range.clone()).await {
-            Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+        let read = async {
+            let reply = self.store.get_opts(&self.path, GetOptions::new().with_range(Some(range.clone()))).await?;
+            Ok((reply.meta.e_tag.clone(), reply.bytes().await?))
+        };
+        match read.await {
+            Ok((tag, _)) if *self.first_tag.get_or_init(|| tag.clone()) != tag => Err(Error::unavailable(format!(
+                "{} changed while it was being read; run again once it is complete",
+                self.location
+            ))),
+            Ok((_, bytes)) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
             Err(cause) if !failure::is_past_the_end(&cause) => Err(self.failed("read")(cause)),
             _ => Err(too_short(&self.location, &range)),
         }
@@ -71,7 +81,12 @@ fn path_of(location: &str) -> Result<Path> {
 
 impl Bucket {
     fn target(&self, location: &str) -> Result<Target> {
-        Ok(Target { store: self.store.clone(), path: path_of(location)?, location: location.into() })
+        Ok(Target {
+            store: self.store.clone(),
+            path: path_of(location)?,
+            location: location.into(),
+            first_tag: Arc::default(),
+        })
     }
 }
 
