@@ -9,13 +9,14 @@ use crate::{Error, ErrorKind, Result, Table};
 
 /// Jittered back-off until a deadline, as the table's `commit.retry.*` properties say.
 pub(crate) struct Retry {
-    started: Instant,
+    /// The first attempt may take any time, so the deadline counts from its loss.
+    first_loss: Option<Instant>,
     losses: u32,
 }
 
 impl Retry {
     pub fn new() -> Self {
-        Self { started: Instant::now(), losses: 0 }
+        Self { first_loss: None, losses: 0 }
     }
 
     /// Waits before the next attempt, or gives up.
@@ -25,7 +26,9 @@ impl Retry {
         };
         self.losses += 1;
         let retries = metadata.property_or("commit.retry.num-retries", u32::MAX)?;
-        if self.losses > retries || self.started.elapsed() > time("total-timeout", 30 * 60 * 1000)? {
+        if self.losses > retries
+            || self.first_loss.get_or_insert_with(Instant::now).elapsed() > time("total-timeout", 30 * 60 * 1000)?
+        {
             let message = format!(
                 "other writers committed first {} times; the table is unchanged. Run again, or raise the table's \
                  commit.retry.total-timeout-ms and commit.retry.num-retries",

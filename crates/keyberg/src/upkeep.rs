@@ -51,6 +51,12 @@ impl Done<'_> {
 /// Whether a step is due is judged on the table before the write, which is in memory already.
 pub(crate) fn after_write(table: &Table, done: &Done<'_>) -> Result<()> {
     let metadata = &done.version.metadata;
+    // After a lost reply the version is the latest, which `keyed` may no longer describe.
+    let is_ours =
+        done.report.snapshot_id.is_none_or(|ours| metadata.current_snapshot().is_some_and(|now| now.id() == ours));
+    if !is_ours || metadata.schema() != done.before.metadata().schema() {
+        return Ok(());
+    }
     let is_on = done.report.snapshot_id.is_some() && metadata.property_or(ENABLED, false)?;
     let is_due = || due_for_merging(done.before, done.file_step()).map(|groups| !groups.is_empty());
     if is_on && done.may_copy_rows && (has_many_manifests(done.before) || is_due()?) {

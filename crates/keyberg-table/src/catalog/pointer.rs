@@ -76,6 +76,8 @@ impl<P: Pointers> PointerCatalog<P> {
         let location = format!("{folder}/{number:05}-{}{METADATA_SUFFIX}", Uuid::new_v4());
         let file = storage.put_cached(&location, metadata.to_json().into(), Durability::Durable);
         files.push(file.unwrap_or_else(|error| Pending::new(|| Err(error))));
+        // A writer that was killed may have made the table's folders and synced none of them.
+        files.push(Pending::folders_above(&folder, if expected.is_some() { 1 } else { 3 }));
         let prepared = self.pointers.prepare(name, expected);
         let ready = Pending::wait_all(files).and(prepared);
         let swap = || match self.pointers.swap(name, expected, &location) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::fsync;
+use super::{Location, fsync};
 use crate::Result;
 
 type Wait = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -29,6 +29,12 @@ impl Pending {
 
     pub(super) fn entries_of(folders: Vec<PathBuf>) -> Self {
         Self { waits: Mutex::default(), folders }
+    }
+
+    /// The entries of this many folders above a local one.
+    pub(crate) fn folders_above(folder: &str, levels: usize) -> Self {
+        let Location::Local(path) = Location::parse(folder) else { return Self::default() };
+        Self::entries_of(Path::new(path).ancestors().skip(1).take(levels).map(Path::to_owned).collect())
     }
 
     pub(super) fn include(&mut self, other: Self) {
