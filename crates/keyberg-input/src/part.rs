@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::FieldRef;
 use serde::Serialize;
 
@@ -54,6 +55,8 @@ pub struct Rows {
     pub rejected: Vec<Rejected>,
     /// Where each row came from.
     pub origin: Origin,
+    /// Each wanted column that some lines of JSON leave out, by its position in the source, with those rows.
+    pub omitted: Vec<(usize, BooleanBuffer)>,
 }
 
 /// A row that was set aside.

@@ -18,6 +18,8 @@ use crate::{Error, Result};
 pub const ROW_ID: i32 = i32::MAX - 107;
 /// The field id of `_last_updated_sequence_number` in format v3.
 pub const LAST_UPDATED: i32 = i32::MAX - 108;
+/// The ids and names of those two.
+pub(crate) const LINEAGE: [(i32, &str); 2] = [(ROW_ID, "_row_id"), (LAST_UPDATED, "_last_updated_sequence_number")];
 
 const EXTENSION: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
@@ -44,7 +46,7 @@ impl Columns {
 
     /// What a data file of this table holds: its columns, then in format v3 the two of row lineage.
     pub fn stored(metadata: &Metadata) -> Result<Self> {
-        let lineage = [(ROW_ID, "_row_id"), (LAST_UPDATED, "_last_updated_sequence_number")]
+        let lineage = LINEAGE
             .into_iter()
             .filter(|_| metadata.format_version() >= 3)
             .map(|(id, name)| Arc::new(NestedField::optional(id, name, PrimitiveType::Long.into())));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
 
 use crate::catalog::{Base, Catalog, Outcome, TableName, Version};
+use crate::columns::LINEAGE;
 use crate::metadata::{Metadata, Update};
 use crate::snapshot::write_snapshot;
 use crate::{Error, ErrorKind, NewSnapshot, Result, Staging, View};
@@ -39,7 +40,11 @@ impl Target<'_> {
 impl Metadata {
     /// Refuses a table that keyberg cannot add snapshots to.
     pub fn check_writable(&self) -> Result<()> {
+        let reserved = LINEAGE.iter().find(|(_, name)| self.schema().field_by_name(name).is_some());
         match self.format_version() {
+            3 if let Some((_, name)) = reserved => Err(Error::input(format!(
+                "format v3 keeps the name {name} for row lineage; rename that column in the input, or with `alter`"
+            ))),
             2 | 3 => Ok(()),
             version => Err(Error::unsupported(format!(
                 "the table has Iceberg format v{version}, and keyberg writes v2 and v3; \

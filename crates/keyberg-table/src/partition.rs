@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type, TimeUnit};
 use arrow::row::{RowConverter, SortField};
 use arrow::util::display::array_value_to_string;
 use foldhash::{HashMap, HashMapExt};
@@ -19,21 +19,38 @@ use crate::{Error, Result, Scalar};
 /// One value for each field of a partition spec.
 pub type Partition = Vec<Option<Scalar>>;
 
-/// Applies a partition or sort transform to a column.
+/// Applies a partition or sort transform to a column. A value whose result its type cannot hold is refused.
 pub fn transform(transform: &Transform, values: &ArrayRef) -> Result<ArrayRef> {
-    match (transform, values.data_type()) {
-        (Transform::Unknown, _) => Err(Error::unsupported("the table uses a transform that keyberg does not know")),
-        // The iceberg crate puts some instants before 1970 in the wrong day.
-        (Transform::Day, DataType::Timestamp(unit, _)) => {
-            let per_day = if *unit == TimeUnit::Nanosecond { 86_400_000_000_000 } else { 86_400_000_000 };
-            let ticks = cast(values, &DataType::Int64)?;
-            Ok(Arc::new(ticks.as_primitive::<Int64Type>().unary::<_, Date32Type>(|at| at.div_euclid(per_day) as i32)))
-        }
+    let result: ArrayRef = match (transform, values.data_type()) {
+        (Transform::Unknown, _) => Err(Error::unsupported("the table uses a transform that keyberg does not know"))?,
+        // The iceberg crate puts some instants before 1970 in the wrong day, and lets hours wrap around.
+        (Transform::Day, DataType::Timestamp(unit, _)) => Arc::new(periods::<Date32Type>(values, *unit, 86_400)?),
+        (Transform::Hour, DataType::Timestamp(unit, _)) => Arc::new(periods::<Int32Type>(values, *unit, 3_600)?),
         (Transform::Truncate(_), DataType::LargeBinary) => {
-            self::transform(transform, &cast(values, &DataType::Binary)?)
+            self::transform(transform, &cast(values, &DataType::Binary)?)?
         }
-        _ => Ok(create_transform_function(transform)?.transform(values.clone())?),
-    }
+        _ => create_transform_function(transform)?.transform(values.clone())?,
+    };
+    let fits = match values.data_type() {
+        DataType::Decimal128(precision, _) if let Some(decimals) = result.as_primitive_opt::<Decimal128Type>() => {
+            decimals.validate_decimal_precision(*precision).is_ok()
+        }
+        _ => *transform == Transform::Void || result.logical_null_count() == values.logical_null_count(),
+    };
+    let advice = "replace values such as infinity, or partition and sort by another transform";
+    fits.then_some(result)
+        .ok_or_else(|| Error::input(format!("a value is out of range for the transform {transform}; {advice}")))
+}
+
+/// The whole periods from 1970 to each instant; NULL where there are too many.
+fn periods<T: ArrowPrimitiveType<Native = i32>>(
+    instants: &ArrayRef,
+    unit: TimeUnit,
+    seconds: i64,
+) -> Result<PrimitiveArray<T>> {
+    let length = seconds * if unit == TimeUnit::Nanosecond { 1_000_000_000 } else { 1_000_000 };
+    let ticks = cast(instants, &DataType::Int64)?;
+    Ok(ticks.as_primitive::<Int64Type>().unary_opt(|at| at.div_euclid(length).try_into().ok()))
 }
 
 /// Groups the given rows of a batch by partition, each group in the given order.

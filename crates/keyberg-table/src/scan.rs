@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use arrow::datatypes::DataType;
 use rayon::prelude::*;
 
 use crate::parquet_file::{Batches, ParquetFile, RowGroup, StoredRows};
-use crate::{Columns, Result, RowAt, View};
+use crate::{Columns, Result, RowAt, View, memory_size};
 
 /// A row group of a data file: the unit of work of a scan.
 #[derive(Clone)]
@@ -91,6 +92,28 @@ impl View {
             [only] if only.is_vector() => Ok(only.record_count.min(data.record_count)),
             _ => Ok(self.dead_rows(file)?.range_cardinality(..data.record_count as u32)),
         }
+    }
+
+    /// About the bytes that these columns of a row take in memory, from a few rows of a few files. Text may be
+    /// thousands of times its stored size. No file is opened for columns of a fixed width.
+    pub fn sample_row_bytes(&self, columns: &Columns) -> Result<usize> {
+        const FILES: usize = 3;
+        const ROWS: u64 = 32;
+        let widths = columns.arrow().fields().iter().map(|field| match field.data_type() {
+            DataType::Boolean => Some(1),
+            other => other.primitive_width(),
+        });
+        if let Some(bytes) = widths.sum() {
+            return Ok(bytes);
+        }
+        let files: Vec<u32> =
+            self.file_numbers().into_iter().step_by(self.files().len().div_ceil(FILES).max(1)).collect();
+        let of_file = |&file: &u32| {
+            let rows = (0..self.file(file).record_count.min(ROWS) as u32).map(|position| RowAt::new(file, position));
+            let batches = self.fetch_batches(&rows.collect::<Vec<_>>(), columns)?;
+            Ok(batches.iter().map(|batch| memory_size(batch) / batch.num_rows().max(1)).max())
+        };
+        Ok(self.map_io(&files, of_file)?.into_iter().flatten().max().unwrap_or(0))
     }
 
     /// The rows at these addresses, which ascend, as consecutive batches.

@@ -46,7 +46,7 @@ pub trait Condition: Debug + Send + Sync {
     }
 }
 
-/// `op=D`, or `op=D|X` for either. Text matches whatever its letter case and the spaces around it.
+/// `op=D`, or `op=D|X` or `op=D,X` for either. Text matches whatever its letter case and the spaces around it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Equals {
     column: String,
@@ -65,8 +65,9 @@ impl FromStr for Equals {
             |value: &str| value.split_whitespace().skip(1).any(|word| matches!(&*word.to_lowercase(), "and" | "or"));
         let is_single = |values: &str| !values.split('|').any(|value| quoted(value).is_none() && goes_on(value));
         let parsed = text.split_once('=').filter(|(_, values)| is_single(values)).and_then(|(column, values)| {
+            let listed = |text: &str| text.split(',').map(|value| value.trim().to_owned()).collect();
             let values: Vec<_> =
-                values.split('|').map(|value| quoted(value).unwrap_or_else(|| value.trim().to_owned())).collect();
+                values.split('|').flat_map(|text| quoted(text).map_or_else(|| listed(text), |one| vec![one])).collect();
             (is_plain(column) && values.iter().all(|value| is_plain(value)))
                 .then(|| Self { column: column.trim().into(), values })
         });

@@ -93,8 +93,14 @@ impl Draft {
 
     /// Adds a column, giving it and its members ids. Returns its id.
     pub fn add(&mut self, field: NestedField) -> Result<i32> {
-        if self.fields.iter().any(|known| known.name.eq_ignore_ascii_case(&field.name)) {
-            return Err(Error::input(format!("the table already has a column {}", field.name)));
+        if let Some(known) = self.fields.iter().find(|known| known.name.eq_ignore_ascii_case(&field.name)) {
+            return Err(Error::input(match known.name == field.name {
+                true => format!("the table already has a column {}", field.name),
+                false => format!(
+                    "columns {} and {} differ only in case; spell them alike, or rename one",
+                    known.name, field.name
+                ),
+            }));
         }
         // Catalogs expect the columns of a new table to be numbered before their members.
         let field =

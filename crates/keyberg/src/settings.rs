@@ -10,6 +10,9 @@ use crate::{Error, Result};
 /// The least memory that keyberg can work in.
 const LEAST_MEMORY: u64 = 16 << 20;
 
+/// This many rows are held at once without a look at their size.
+pub const FEW_ROWS: usize = 256;
+
 /// How to open a warehouse.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -67,9 +70,9 @@ impl Budget {
         (self.limit / 16).min(64 << 20)
     }
 
-    /// The entries or rows of the slice of the key space that is being decided.
+    /// The entries or rows of the slice of the key space that is being decided. Arrow holds 2 GB of text in one column.
     pub fn slice(self) -> usize {
-        self.limit / 8
+        (self.limit / 8).min(1 << 30)
     }
 
     /// Rows that wait for their row group. Sorted runs are as long as this allows.

@@ -17,7 +17,12 @@ pub fn structs(values: &StructArray, fields: &Fields, spelling: &Spelling) -> Co
     let table_names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
     let mut children = vec![None; fields.len()];
     for (child, position) in match_columns(&names, &table_names).map_err(Fault::of_column)?.into_iter().enumerate() {
-        let unknown = || Fault::of_column(format!("the table's struct has no field {}", quoted(&names[child])));
+        let unknown = || {
+            Fault::of_column(format!(
+                "the table's struct has no field {}; add it with --evolve-schema",
+                quoted(&names[child])
+            ))
+        };
         children[position.ok_or_else(unknown)?] = Some(values.column(child));
     }
     let hidden = values.nulls().map(|nulls| BooleanArray::new(!nulls.inner(), None));

@@ -97,7 +97,7 @@ fn split_any<'a>(raw: &'a str, line: u64, positions: &HashMap<&str, usize>, grid
             None => _ = grid.new_key.get_or_insert_with(|| (line, key.into_owned())),
         }
     }
-    grid.columns.iter_mut().for_each(|cells| cells.resize(rows + 1, Cell::NULL));
+    grid.columns.iter_mut().for_each(|cells| cells.resize(rows + 1, Cell::OMITTED));
     Ok(())
 }
 
@@ -125,7 +125,7 @@ impl Layout {
         let mut is_closed = false;
         for (column, label) in self.labels.iter().enumerate() {
             let Some(value) = rest.trim_ascii_start().strip_prefix(label.as_str()) else {
-                push(column, Cell::NULL);
+                push(column, Cell::OMITTED);
                 continue;
             };
             let value = value.trim_ascii_start();

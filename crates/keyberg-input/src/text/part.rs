@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
+
 use super::cut::Chunk;
 use super::grid::Grid;
 use super::{Body, Syntax, TextSource, csv, jsonl};
@@ -90,9 +92,11 @@ impl Part for TextPart {
                 row: broken.raw,
             });
             let (rejected, origin) = (rejected.collect(), Origin::new(&source.name, unit, grid.lines.iter().copied()));
-            let rows = Rows { columns: Vec::new(), len: grid.lines.len(), rejected, origin };
+            let rows = Rows { columns: Vec::new(), len: grid.lines.len(), rejected, origin, omitted: Vec::new() };
             let mut cells = Cells { source, grid, spelling: Spelling::new(&source.options)? };
-            convert_rows(&mut cells, source.columns(), wanted, bad_rows, rows)
+            let rows = convert_rows(&mut cells, source.columns(), wanted, bad_rows, rows)?;
+            let with_nulls = wanted.iter().zip(&rows.columns).filter(|(_, values)| values.null_count() > 0);
+            Ok(Rows { omitted: with_nulls.filter_map(|(wanted, _)| cells.omitted(wanted.column)).collect(), ..rows })
         })
     }
 
@@ -111,6 +115,14 @@ struct Cells<'a> {
     source: &'a Arc<TextSource>,
     grid: Grid<'a>,
     spelling: Spelling<'a>,
+}
+
+impl Cells<'_> {
+    fn omitted(&self, column: usize) -> Option<(usize, BooleanBuffer)> {
+        let cells = &self.grid.columns[column];
+        let is_omitted = |row: usize| cells[row].is_omitted();
+        (0..cells.len()).any(is_omitted).then(|| (column, BooleanBuffer::collect_bool(cells.len(), is_omitted)))
+    }
 }
 
 impl Unconverted for Cells<'_> {

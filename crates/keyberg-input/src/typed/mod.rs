@@ -173,7 +173,7 @@ impl TypedPart {
         }
         let mut loaded = Loaded { source, columns, arrays, spelling: Spelling::new(&source.options)? };
         let origin = Origin::new(&source.name, "row", [self.first_row]);
-        let rows = Rows { columns: Vec::new(), len, rejected: Vec::new(), origin };
+        let rows = Rows { columns: Vec::new(), len, rejected: Vec::new(), origin, omitted: Vec::new() };
         part::convert_rows(&mut loaded, &source.columns, wanted, bad_rows, rows)
     }
 }

@@ -46,9 +46,15 @@ pub struct Cell<'a> {
 
 impl<'a> Cell<'a> {
     pub const NULL: Cell<'static> = Cell { text: Cow::Borrowed(""), kind: Kind::Null };
+    /// The NULL of a key that a JSON line leaves out.
+    pub const OMITTED: Cell<'static> = Cell { text: Cow::Borrowed(" "), kind: Kind::Null };
 
     pub fn new(text: impl Into<Cow<'a, str>>, kind: Kind) -> Self {
         Self { text: text.into(), kind }
+    }
+
+    pub fn is_omitted(&self) -> bool {
+        self.kind == Kind::Null && self.text == Self::OMITTED.text
     }
 
     pub fn is_blank(&self) -> bool {
@@ -77,7 +83,7 @@ pub enum Misfit {
 impl Misfit {
     pub fn fault(self, row: usize, value: &str, field: &Field) -> Fault {
         let (value, name) = (quoted(value), type_name(field));
-        let way_out = "correct it, give the column another type, or set such rows aside with --rejects FILE";
+        let way_out = "correct it, load it into a column of another type, or set such rows aside with --rejects FILE";
         let reason = match self {
             Self::Unreadable => format!(
                 "{value} is not a valid {name}; correct it, name it with --null if it means NULL, or pass --rejects FILE"

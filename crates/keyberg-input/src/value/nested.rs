@@ -31,7 +31,10 @@ pub fn parse_structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Co
                     children[child].push((row, value))
                 }
                 Some(_) => faults.push(Fault::new(row, format!("the key {} appears twice", quoted(&key)))),
-                None => faults.push(Fault::new(row, format!("the table's struct has no field {}", quoted(&key)))),
+                None => faults.push(Fault::new(
+                    row,
+                    format!("the table's struct has no field {}; add it with --evolve-schema", quoted(&key)),
+                )),
             }
         }
     }

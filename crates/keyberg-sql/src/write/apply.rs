@@ -1,8 +1,10 @@
 //! Gives each row to the first rule whose condition it meets.
 
+use std::sync::OnceLock;
+
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::execution::SessionState;
-use keyberg::pipeline::{Edit, RowSet};
+use keyberg::pipeline::{Edit, FEW_ROWS, RowSet};
 use keyberg::{Counts, Result};
 use keyberg_table::try_each_bounded;
 use parking_lot::Mutex;
@@ -14,14 +16,40 @@ pub(super) struct Applier<'a, 'e> {
     edit: &'a Edit<'e>,
     sides: &'a Sides<'a>,
     counts: Mutex<Counts>,
+    most_stored_rows: OnceLock<usize>,
 }
 
 impl<'a, 'e> Applier<'a, 'e> {
     pub fn new(edit: &'a Edit<'e>, sides: &'a Sides<'a>) -> Self {
-        Self { edit, sides, counts: Mutex::default() }
+        Self { edit, sides, counts: Mutex::default(), most_stored_rows: OnceLock::new() }
     }
 
-    pub fn apply(&self, rules: &[Rule], mut rows: Rows<'_>) -> Result<()> {
+    /// Takes as many rows at a time as fit in memory with the stored values that the rules read.
+    pub fn apply(&self, rules: &[Rule], rows: Rows<'_>) -> Result<()> {
+        let most = if rows.stored.len() <= FEW_ROWS { usize::MAX } else { self.most_stored_rows()? };
+        if rows.len() <= most {
+            return self.apply_at_once(rules, rows);
+        }
+        (0..rows.len().div_ceil(most)).try_for_each(|piece| {
+            self.apply_at_once(rules, rows.only(&BooleanBuffer::collect_bool(rows.len(), |row| row / most == piece))?)
+        })
+    }
+
+    fn most_stored_rows(&self) -> Result<usize> {
+        if let Some(&most) = self.most_stored_rows.get() {
+            return Ok(most);
+        }
+        let program = self.sides.program;
+        let read: Vec<usize> =
+            program.matched.iter().chain(&program.not_matched_by_source).flat_map(Rule::columns).collect();
+        let is_fetched = |at: &usize| read.contains(at) && program.key_equality(*at).is_none();
+        let fetched: Vec<usize> = (0..program.target.columns.fields().len()).filter(is_fetched).collect();
+        let bytes = self.edit.view.sample_row_bytes(&program.target.columns.select(&fetched))?;
+        let most = self.edit.budget.slice() / rayon::current_num_threads() / bytes.max(1);
+        Ok(*self.most_stored_rows.get_or_init(|| most.max(1)))
+    }
+
+    fn apply_at_once(&self, rules: &[Rule], mut rows: Rows<'_>) -> Result<()> {
         for (number, rule) in rules.iter().enumerate() {
             let Some((_, condition)) = rule.condition.as_ref().filter(|_| rows.len() > 0) else {
                 return self.take_effect(&rule.effect, rows);

@@ -84,3 +84,13 @@ fn the_current_timestamp_is_one_instant_in_a_statement() {
     );
     assert_eq!(lake.rows("SELECT count(*), count(DISTINCT b) FROM t WHERE a = b"), "3,1");
 }
+
+#[test]
+fn wide_rows_are_updated_a_few_at_a_time() {
+    let settings = keyberg::Settings { memory_limit: Some(16 << 20), threads: Some(2), ..Default::default() };
+    let values: Vec<_> = (0..400).map(|id| format!("({id})")).collect();
+    let lake = Lake::with(settings, "CREATE TABLE t (id INT, n INT, body STRING) USING iceberg");
+    lake.write(&format!("INSERT INTO t SELECT id, 0, repeat('a', 20000) FROM VALUES {} AS v(id)", values.join(",")));
+    assert_eq!(lake.write("UPDATE t SET n = id + 1").counts.updated, 400);
+    assert_eq!(lake.rows("SELECT count(*), sum(n - id), min(length(body)) FROM t"), "400,400,20000");
+}

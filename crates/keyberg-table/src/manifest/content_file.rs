@@ -129,11 +129,6 @@ impl ContentFile {
         find(&self.null_value_counts, id).map(|count| *count as u64)
     }
 
-    /// The bytes that a column takes, if known.
-    pub fn column_size(&self, id: i32) -> Option<u64> {
-        find(&self.column_sizes, id).map(|size| *size as u64)
-    }
-
     /// Places the file in a partition of a spec whose fields have these types.
     pub(crate) fn place(&mut self, spec_id: i32, partition: Partition, types: std::sync::Arc<[PrimitiveType]>) {
         self.spec_id = spec_id;

@@ -87,8 +87,12 @@ impl KeyOptions {
 
     fn key_columns(&self, draft: &Draft) -> Result<Vec<NestedFieldRef>> {
         let names = self.key.as_ref().filter(|names| !names.is_empty());
-        let names = names
-            .ok_or_else(|| Error::input("the table has no key definition yet; name its key columns with --key"))?;
+        let names = names.ok_or_else(|| {
+            Error::input(match draft.is_new() {
+                true => "the table does not exist; check its name, or name its key columns with --key to create it",
+                false => "the table has no key definition yet; name its key columns with --key",
+            })
+        })?;
         let mut key: Vec<NestedFieldRef> = Vec::new();
         for name in names {
             let field = draft.find(name, "key column")?;

@@ -76,33 +76,37 @@ impl Judge<'_> {
     }
 
     #[inline]
-    fn judge(&self, group: KeyGroup<'_>, decision: &mut Decision, rebuilds: &mut Vec<Rebuild>) -> Result<()> {
-        let ([earlier @ .., new], [] | [_]) = (group.incoming, group.stored) else {
-            return Err(self.stored_twice(group));
-        };
+    fn judge<'e>(&self, group: KeyGroup<'e>, decision: &mut Decision, rebuilds: &mut Vec<Rebuild<'e>>) -> Result<()> {
+        let ([] | [_]) = group.stored else { return Err(self.stored_twice(group)) };
         let (old, counts) = (group.stored.first(), &mut decision.counts);
-        let is_delete = self.has_deletes && self.context.incoming.is_delete(new.at);
-        let is_partial = self.is_partial && !self.context.incoming.absent(new.at).is_empty();
-        counts.duplicates += earlier.len() as u64;
+        counts.duplicates += group.incoming.len() as u64 - 1;
+        let fresh = &group.incoming[group.incoming.iter().take_while(|row| self.is_stale(row, old)).count()..];
+        let Some((new, earlier)) = fresh.split_last() else {
+            counts.stale += 1;
+            return Ok(());
+        };
+        let is_reborn = earlier.first().is_some_and(|first| self.is_delete(first));
+        let (upserts, base) = if is_reborn { (&fresh[1..], None) } else { (fresh, old) };
+        let is_delete = self.is_delete(new);
+        let keeps_values =
+            base.is_some() && self.is_partial && self.context.incoming.lacked_by(new.at).next().is_some();
+        let rebuild = Rebuild { stored: old, has_base: base.is_some(), upserts, tombstone: None };
         match old {
-            _ if self.is_stale(new, old) => counts.stale += 1,
             _ if is_delete && self.context.keyed.soft_delete.is_some() => {
-                let upsert = earlier.first().filter(|upsert| !self.is_stale(upsert, old)).map(|upsert| upsert.at);
-                rebuilds.push(Rebuild { upsert, tombstone: Some(new.at), stored: old.map(|old| (old.at, old.value)) });
+                rebuilds.push(Rebuild { upserts: earlier, tombstone: Some(new.at), ..rebuild })
             }
             None if is_delete => counts.unchanged += 1,
-            None => {
-                counts.inserted += 1;
-                decision.take.push(new.at);
-            }
             Some(old) if is_delete => {
                 counts.deleted += 1;
                 decision.delete.push(old.at);
             }
-            Some(old) if new.value == old.value && !is_partial => counts.unchanged += 1,
-            Some(old) if is_partial || self.carries => {
-                rebuilds.push(Rebuild { upsert: Some(new.at), tombstone: None, stored: Some((old.at, old.value)) })
+            _ if keeps_values || upserts.len() > 1 => rebuilds.push(rebuild),
+            None => {
+                counts.inserted += 1;
+                decision.take.push(new.at);
             }
+            Some(old) if new.value == old.value => counts.unchanged += 1,
+            Some(_) if self.carries => rebuilds.push(rebuild),
             Some(old) => {
                 counts.updated += 1;
                 decision.take.push(new.at);
@@ -110,6 +114,10 @@ impl Judge<'_> {
             }
         }
         Ok(())
+    }
+
+    fn is_delete(&self, row: &Entry) -> bool {
+        self.has_deletes && self.context.incoming.is_delete(row.at)
     }
 
     #[cold]

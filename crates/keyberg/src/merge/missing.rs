@@ -22,6 +22,12 @@ pub(super) fn delete(context: Context<'_>, within: Missing, matched: RowSet, pla
         ));
     }
     let (view, matched) = (context.view, matched.finish());
+    if within == Missing::Partitions && view.metadata().spec().is_unpartitioned() {
+        return Err(Error::input(
+            "the table has no partitions, so --delete-missing=partitions would delete across all of it; partition it, \
+             or use --delete-missing if that is meant",
+        ));
+    }
     let partitions = (within == Missing::Partitions).then(|| partitions_of_batch(context)).transpose()?;
     let missing = view.map_io(&view.file_numbers(), |&file| {
         let rows = context.incoming.own_rows(file, rows_within(context, file, partitions.as_ref())?);
@@ -59,14 +65,15 @@ fn partition_columns(context: Context<'_>) -> Result<Vec<usize>> {
 fn partitions_of_batch(context: Context<'_>) -> Result<HashSet<Partition>> {
     let (positions, partitions) = (partition_columns(context)?, Mutex::new(HashSet::default()));
     context.incoming.for_each_chunk(&positions, |number, rows| {
-        if let Some(&at) = context.incoming.absent(RowAt::new(number, 0)).iter().find(|at| positions.contains(at)) {
+        let upserts: Vec<u32> =
+            (0..rows.num_rows() as u32).filter(|&row| !context.incoming.is_delete(RowAt::new(number, row))).collect();
+        let is_lacked = |at: &&usize| upserts.iter().any(|&row| context.incoming.lacks(RowAt::new(number, row), **at));
+        if let Some(&at) = positions.iter().find(is_lacked) {
             return Err(Error::input(format!(
-                "--delete-missing=partitions needs column {} in every source",
+                "--delete-missing=partitions needs column {} in every row",
                 context.keyed.name(at)
             )));
         }
-        let upserts =
-            (0..rows.num_rows() as u32).filter(|&row| !context.incoming.is_delete(RowAt::new(number, row))).collect();
         let groups = group_by_partition(context.view.metadata().spec(), &rows, upserts)?;
         partitions
             .lock()

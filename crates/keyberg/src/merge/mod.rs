@@ -1,5 +1,6 @@
 //! `merge`: inserts new keys, updates the rows that changed, and skips the rest.
 
+mod chain;
 mod decide;
 mod missing;
 mod rebuild;
@@ -135,9 +136,10 @@ struct Merging<'a> {
 }
 
 impl Merging<'_> {
-    /// A soft delete keeps the values of the newest row before it, so both go on.
-    fn has_soft_deletes(&self) -> bool {
-        self.keyed.soft_delete.is_some() && self.options.delete_when.is_some()
+    /// Whether a delete and an upsert of one key may both count: a soft delete keeps the values before it, and a
+    /// partial row after a hard one gets none of the stored values.
+    fn mixes_deletes(&self) -> bool {
+        self.options.delete_when.is_some() && (self.keyed.soft_delete.is_some() || self.options.partial)
     }
 
     /// Which of a key's rows counts where their order columns tie; none if differing rows are to be refused.
@@ -175,12 +177,13 @@ impl Policy for Merging<'_> {
     }
 
     fn survivor(&self, earlier: &Entry, later: &Entry) -> Option<Entry> {
-        reduce::survivor(&self.keyed.identity, earlier, later, self.keep()).filter(|_| !self.has_soft_deletes())
+        reduce::survivor(&self.keyed.identity, earlier, later, self.keep()).filter(|_| !self.mixes_deletes())
     }
 
     fn reduce(&self, context: Context<'_>, incoming: Vec<Entry>) -> Result<Vec<Entry>> {
-        match self.has_soft_deletes() {
-            true => reduce::winners_and_their_values(context, incoming, self.keep()),
+        let partial = self.options.partial;
+        match self.mixes_deletes() || (partial && context.incoming.is_ragged()) {
+            true => chain::chains(context, incoming, self.keep(), partial),
             false => reduce::winners(context, incoming, self.keep()),
         }
     }

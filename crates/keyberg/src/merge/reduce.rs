@@ -4,9 +4,8 @@ use std::cmp::Ordering;
 
 use arrow::array::RecordBatch;
 use keyberg_lookup::Identity;
-use rayon::prelude::*;
 
-use crate::pipeline::{Context, Entry, RowAt, key_groups};
+use crate::pipeline::{Context, Entry, RowAt};
 use crate::{Error, Keep, Result};
 
 /// The rows behind entries that compete for a key: those of a batch, or stored ones.
@@ -127,23 +126,4 @@ fn break_tie<'a>(
         None => Ok(chosen.copied()),
         Some((first, other)) => Err(rivals.conflict(first.at, other.at)?),
     }
-}
-
-/// The newest row of each key; before a delete, also the newest row that is no delete.
-pub(super) fn winners_and_their_values(
-    context: Context<'_>,
-    entries: Vec<Entry>,
-    keep: Option<Keep>,
-) -> Result<Vec<Entry>> {
-    let upserts = winners(
-        context,
-        entries.par_iter().filter(|entry| !context.incoming.is_delete(entry.at)).copied().collect(),
-        keep,
-    )?;
-    let overall = winners(context, entries, keep)?;
-    let both = key_groups(&overall, &upserts).flat_map(|group| {
-        let before = group.stored.iter().filter(|_| context.incoming.is_delete(group.incoming[0].at));
-        before.chain(group.incoming)
-    });
-    Ok(both.copied().collect())
 }

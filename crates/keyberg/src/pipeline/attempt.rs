@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use arrow::buffer::BooleanBuffer;
 use keyberg_lookup::index::Index;
 use keyberg_lookup::{Entry, KeySlice, Locator, Pruning, Search};
-use keyberg_table::{DataFile, FileChanges, Staging, TableWriter, View, try_each_bounded};
+use keyberg_table::{FileChanges, Staging, TableWriter, View, try_each_bounded};
 use roaring::RoaringBitmap;
 
 use super::locate::{Located, healed_index, probe};
@@ -14,7 +14,7 @@ use super::regrouped::Regrouped;
 use super::{Context, Decision, Output, Plan, Policy, Written};
 use crate::definition::State;
 use crate::report::Stopwatch;
-use crate::settings::Budget;
+use crate::settings::{Budget, FEW_ROWS};
 use crate::{Counts, Error, Result};
 
 /// For up to this many slices, reading their rows again costs less than regrouping them on disk.
@@ -102,29 +102,32 @@ impl Attempt<'_> {
         self.policy.holds_rows() && !self.context.view.files().is_empty()
     }
 
-    /// A guess at a stored row's size in memory, from its compressed size.
-    fn stored_row_bytes(&self) -> usize {
-        let total = |of: fn(&DataFile) -> u64| self.context.view.files().iter().map(of).sum::<u64>();
-        (2 * total(|file| file.file_size_in_bytes) / total(|file| file.record_count).max(1)) as usize
+    /// The size in memory of what is fetched of a stored row. A few rows fit, whatever it is.
+    fn stored_row_bytes(&self) -> Result<usize> {
+        let Context { view, keyed, incoming, .. } = self.context;
+        match incoming.entries.len() <= FEW_ROWS {
+            true => Ok(0),
+            false => view.sample_row_bytes(&keyed.columns().select(&self.policy.fetched_columns(keyed))),
+        }
     }
 
-    fn slices(&self) -> Vec<KeySlice> {
+    fn slices(&self) -> Result<Vec<KeySlice>> {
         /// More entries at once than this only cost memory.
         const ENOUGH: usize = 1 << 20;
         let incoming = self.context.incoming;
         // An entry is there as read, as reduced, as found and as sorted; a row as read, as stored and as built.
         let most = match self.holds_rows() {
             true => {
-                self.budget.slice() / (4 * size_of::<Entry>() + 3 * incoming.row_bytes().max(self.stored_row_bytes()))
+                self.budget.slice() / (4 * size_of::<Entry>() + 3 * incoming.row_bytes().max(self.stored_row_bytes()?))
             }
             false => (self.budget.slice() / (4 * size_of::<Entry>())).min(ENOUGH),
         };
-        incoming.slices(most)
+        Ok(incoming.slices(most))
     }
 
     /// The stages from `reduce` to `decide`. Rows that the policy builds go to `writer` at once.
     pub fn decide(&mut self, writer: Option<&dyn Sink>, proposal: &mut Proposal) -> Result<Decided> {
-        let (context, policy, slices) = (self.context, self.policy, self.slices());
+        let (context, policy, slices) = (self.context, self.policy, self.slices()?);
         let (view, identity) = (context.view, &context.keyed.identity);
         let mut files = policy.scope(context)?;
         let mut found = self

@@ -1,7 +1,5 @@
 //! One write from start to end, with as many attempts as it takes to win the commit.
 
-use std::io::Write as _;
-use std::path::Path;
 use std::sync::Arc;
 
 use keyberg_input::{BadRows, Rejected};
@@ -17,6 +15,7 @@ use super::prepare::{Preparation, Prepared};
 use super::{Context, Form, Incoming, Output, Policy};
 use crate::definition::{Keyed, State};
 use crate::input::OpenSource;
+use crate::rejects::{check_rejects, write_rejects};
 use crate::report::Stopwatch;
 use crate::retry::Retry;
 use crate::{Control, Error, Input, Report, Result, Table, WriteOptions};
@@ -96,6 +95,7 @@ pub(super) fn run_with(
         form,
         control,
     };
+    check_rejects(options.rejects.as_deref(), &call.sources)?;
     let mut retry = Retry::new();
     while let Some(lost) = call.attempt(delegate.as_deref_mut())? {
         retry.after_loss(&lost.metadata)?;
@@ -245,18 +245,4 @@ impl Call<'_> {
         };
         commit.run(proposal, &mut self.report, &mut self.watch, || (self.batch, self.leftovers) = Default::default())
     }
-}
-
-/// The file is durable before the commit, so that no row is both missing from the table and unrecorded.
-pub(crate) fn write_rejects<'a>(path: &Path, rejected: impl Iterator<Item = &'a Rejected>) -> Result<()> {
-    let write = || -> std::io::Result<()> {
-        let mut file = std::io::BufWriter::new(std::fs::File::create(path)?);
-        for row in rejected {
-            serde_json::to_writer(&mut file, row)?;
-            file.write_all(b"\n")?;
-        }
-        let file = file.into_inner()?;
-        if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
-    };
-    write().map_err(|cause| Error::io("write", path.display(), cause))
 }

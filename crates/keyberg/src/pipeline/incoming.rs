@@ -1,8 +1,9 @@
 //! The rows of a batch, in chunks that stay in memory, go to disk, or are read again when they are needed.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchIterator};
 use arrow::error::ArrowError;
@@ -17,7 +18,8 @@ use super::conform::{Conformer, Marks};
 use super::regrouped::SliceRows;
 use super::shelf::gather;
 use super::thin::thin;
-use crate::input::{OpenSource, unreadable};
+use crate::input::OpenSource;
+use crate::parts::read_parts;
 use crate::settings::Budget;
 use crate::{Control, Counts, Result};
 
@@ -93,23 +95,11 @@ impl Incoming {
             at_hand: RwLock::default(),
             share: None,
         };
-        let has_failed = AtomicBool::new(false);
-        let parts = incoming
-            .conformers
-            .iter()
-            .enumerate()
-            .flat_map(|(source, one)| one.open.source.parts().map(move |part| (source, part)));
-        let parts = (0u32..).zip(parts).take_while(|_| !has_failed.load(Ordering::Relaxed));
-        let read = |(number, (source, part)): (u32, (usize, keyberg_input::Result<Box<dyn Part>>))| {
-            let chunk = part.map_err(unreadable).and_then(|part| incoming.read_chunk(number, source, part, keying));
-            let chunk = chunk.and_then(|chunk| control.step("reading", chunk.rows, None).map(|()| chunk));
-            has_failed.fetch_or(chunk.is_err(), Ordering::Relaxed);
-            (number, chunk)
-        };
-        let mut chunks: Vec<_> = keyberg_table::map_bounded(parts, read);
-        // Of several faults, the first in the input is the one to report.
-        chunks.sort_unstable_by_key(|(number, _)| *number);
-        incoming.chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect::<Result<_>>()?;
+        incoming.chunks =
+            read_parts(incoming.conformers.iter().map(|one| &one.open.source), |number, source, part| {
+                let chunk = incoming.read_chunk(number, source, part, keying)?;
+                control.step("reading", chunk.rows, None).map(|()| chunk)
+            })?;
         Ok(incoming)
     }
 
@@ -131,7 +121,7 @@ impl Incoming {
                 entries.retain(|entry| !left_out.value(entry.at.position() as usize));
             }
             let read = entries.len();
-            if keying.thins {
+            if keying.thins && marks.omitted.is_empty() {
                 thin(&mut entries, keying.policy);
             }
             self.thinned.fetch_add(read - entries.len(), Ordering::Relaxed);
@@ -215,9 +205,31 @@ impl Incoming {
             .is_some_and(|deletes| deletes.value(row.position() as usize))
     }
 
-    /// The table's columns that this row's source lacks.
-    pub fn absent(&self, row: RowAt) -> &[usize] {
-        &self.conformers[self.chunks[row.file() as usize].source].absent
+    /// Whether this row has no value for a column of the table, not even NULL.
+    pub fn lacks(&self, row: RowAt, column: usize) -> bool {
+        let chunk = &self.chunks[row.file() as usize];
+        self.conformers[chunk.source].absent.binary_search(&column).is_ok()
+            || chunk.marks.omits(row.position() as usize, column)
+    }
+
+    /// The table's columns that this row lacks.
+    pub fn lacked_by(&self, row: RowAt) -> impl Iterator<Item = usize> {
+        let chunk = &self.chunks[row.file() as usize];
+        let omitted = chunk.marks.omitted.iter().filter(move |(_, rows)| rows.value(row.position() as usize));
+        self.conformers[chunk.source].absent.iter().copied().chain(omitted.map(|(column, _)| *column))
+    }
+
+    /// The table's columns that any row lacks, ascending.
+    pub fn lacked(&self) -> Vec<usize> {
+        let absent = self.conformers.iter().flat_map(|one| one.absent.iter().copied());
+        let omitted = self.chunks.iter().flat_map(|chunk| chunk.marks.omitted.iter().map(|(column, _)| *column));
+        absent.chain(omitted).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether rows differ in the columns that they lack.
+    pub fn is_ragged(&self) -> bool {
+        self.conformers.array_windows().any(|[a, b]| a.absent != b.absent)
+            || self.chunks.iter().any(|chunk| !chunk.marks.omitted.is_empty())
     }
 
     /// Where a row came from, such as `orders.csv, line 17`.

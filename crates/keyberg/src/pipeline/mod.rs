@@ -21,7 +21,7 @@ mod thin;
 mod unique;
 
 pub(crate) use attempt::{delete, is_copy_on_write};
-pub(crate) use call::{run, write_rejects};
+pub(crate) use call::run;
 pub(crate) use conform::Conformer;
 pub use edit::{Edit, EditKind};
 pub use incoming::Incoming;
@@ -36,4 +36,4 @@ pub use shelf::Shelf;
 
 pub use crate::get::locate as locate_keys;
 pub use crate::input::{OpenSource, unreadable};
-pub use crate::settings::Budget;
+pub use crate::settings::{Budget, FEW_ROWS};

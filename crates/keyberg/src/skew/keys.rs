@@ -7,13 +7,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use keyberg_input::{BadRows, Hints, Part, Source, Wanted, infer_schema};
-use keyberg_table::{Columns, RowAt, Spill, View, memory_size, try_each_bounded};
+use keyberg_table::{Columns, RowAt, Spill, View, memory_size};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::SkewOptions;
 use super::values::{KeyValues, spell};
 use crate::input::{OpenSource, unreadable};
+use crate::parts::read_parts;
 use crate::schema::{find_column, list_names, position_of};
 use crate::{Error, Result, Table};
 
@@ -146,10 +147,8 @@ impl Keys for FileKeys {
     }
 
     fn read(&self, visit: Visit<'_>) -> Result<()> {
-        let sources = self.sources.iter().enumerate();
-        let parts = sources.flat_map(|(source, (rows, _))| rows.parts().map(move |part| (source, part)));
-        try_each_bounded((0u32..).zip(parts), |(number, (source, part))| {
-            let part: Arc<dyn Part> = part.map_err(unreadable)?.into();
+        let read = |number, source, part: Box<dyn Part>| {
+            let part: Arc<dyn Part> = part.into();
             let keys = self.read_part(source, part.as_ref())?;
             let kept = match part.is_cheap_to_reread() {
                 true => Kept::Part(source, part.clone()),
@@ -161,7 +160,8 @@ impl Keys for FileKeys {
                 *first = first.take().filter(|(earlier, _)| *earlier < number).or(Some((number, part)));
             }
             visit(keys.columns(), &|row| RowAt::new(number, row as u32))
-        })
+        };
+        read_parts(self.sources.iter().map(|(source, _)| source), read).map(drop)
     }
 
     fn values_at(&self, rows: &[RowAt]) -> Result<Vec<KeyValues>> {

@@ -25,6 +25,7 @@ pub use self::loading::Loading;
 pub use self::model::Model;
 use self::plan::{Load, Planner};
 use self::stage::Stage;
+use crate::rejects::{check_rejects, write_rejects};
 use crate::schema::list_names;
 use crate::{BatchId, Control, Error, Input, Job, Report, Result, Warehouse, WriteOptions, pipeline};
 
@@ -103,12 +104,13 @@ fn load_all(
     if sources.is_empty() {
         return Err(Error::input("the input has no columns; check the source"));
     }
+    check_rejects(options.rejects.as_deref(), &sources)?;
     let (stager, loads) = Planner::plan(warehouse, model, options, &sources)?;
     let loads = chosen(loads, options.only.as_deref())?;
     let bad_rows = if options.rejects.is_some() { BadRows::SetAside } else { BadRows::Refuse };
     let stage = Arc::new(Stage::fill(stager, sources, &fed_columns(&loads), bad_rows, warehouse.budget, control)?);
     if let Some(path) = &options.rejects {
-        pipeline::write_rejects(path, stage.rejected())?;
+        write_rejects(path, stage.rejected())?;
     }
     let mut report = VaultReport { tables: Vec::new(), rejected: stage.rejected().count() as u64 };
     for Load { table, place, form, key, layout, feeds } in loads {

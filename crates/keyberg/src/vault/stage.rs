@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
@@ -13,7 +13,8 @@ use keyberg_input::{BadRows, Part, Piece, ReadOptions, Rejected, Wanted};
 use keyberg_table::{Spill, memory_size};
 
 use super::staged::Stager;
-use crate::input::{OpenSource, unreadable};
+use crate::input::OpenSource;
+use crate::parts::read_parts;
 use crate::pipeline::Budget;
 use crate::{Control, Error, Input, Result};
 
@@ -58,18 +59,10 @@ impl Stage {
         let sources = sources.into_iter().map(|open| (open.clone(), stager.locate(&open.source))).collect();
         let (chunks, spill, held_bytes) = Default::default();
         let mut stage = Self { stager, sources, chunks, spill, room: budget.cached_rows(), held_bytes };
-        let has_failed = AtomicBool::new(false);
-        let sources = stage.sources.iter().enumerate();
-        let parts = sources.flat_map(|(source, (open, _))| open.source.parts().map(move |part| (source, part)));
-        let parts = parts.enumerate().take_while(|_| !has_failed.load(Ordering::Relaxed));
-        let mut chunks: Vec<_> = keyberg_table::map_bounded(parts, |(number, (source, part))| {
-            let chunk = part.map_err(unreadable).and_then(|part| stage.chunk(source, part, fed, bad_rows));
-            let chunk = chunk.and_then(|chunk| control.step("staging", chunk.rows, None).map(|()| chunk));
-            has_failed.fetch_or(chunk.is_err(), Ordering::Relaxed);
-            (number, chunk)
-        });
-        chunks.sort_unstable_by_key(|(number, _)| *number);
-        stage.chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect::<Result<_>>()?;
+        stage.chunks = read_parts(stage.sources.iter().map(|(open, _)| &open.source), |_, source, part| {
+            let chunk = stage.chunk(source, part, fed, bad_rows)?;
+            control.step("staging", chunk.rows, None).map(|()| chunk)
+        })?;
         Ok(stage)
     }
 

@@ -15,6 +15,7 @@ mod maintenance;
 mod model;
 mod mutation;
 mod order;
+mod partial;
 mod races;
 mod safety;
 mod salt;

@@ -1,6 +1,11 @@
 //! Nothing is lost by default, and what is written is plain Iceberg.
 
-use keyberg::{Control, Equals, ErrorKind, Input, Missing};
+use std::sync::Arc;
+
+use keyberg::arrow::array::{
+    ArrayRef, Date32Array, Int32Array, RecordBatch, RecordBatchIterator, TimestampMicrosecondArray,
+};
+use keyberg::{Control, Equals, ErrorKind, Input, Missing, Settings};
 use keyberg_table::manifest::Content;
 use serde_json::json;
 
@@ -157,4 +162,53 @@ fn rows_are_stored_in_the_tables_sort_order_or_else_as_they_came() {
             expected
         );
     }
+}
+
+#[test]
+fn rejects_do_not_overwrite_the_input() {
+    let table = stocked();
+    let (path, text) = (table.folder.path().join("in.csv"), "id,qty,name\nx,1,a\n3,1,b\n");
+    std::fs::write(&path, text).unwrap();
+    let merge = table.merge(Input::files([path.to_str().unwrap()])).with_options(options(json!({"rejects": path})));
+    assert_refused(merge.wait(), &["--rejects", "in.csv"]);
+    assert_eq!(std::fs::read_to_string(path).unwrap(), text);
+}
+
+#[test]
+fn a_value_that_has_no_partition_is_refused() {
+    let infinity: [(&str, ArrayRef); 3] = [
+        ("month(c)", Arc::new(Date32Array::from(vec![i32::MAX]))),
+        ("year(c)", Arc::new(TimestampMicrosecondArray::from(vec![i64::MAX]))),
+        ("hour(c)", Arc::new(TimestampMicrosecondArray::from(vec![i64::MAX]))),
+    ];
+    for (transform, values) in infinity {
+        let batch = RecordBatch::try_from_iter([("c", values)]).unwrap();
+        assert_refused(Fixture::new().merge(batch).key(["c"]).partition_by([transform]).wait(), &["out of range"]);
+    }
+}
+
+#[test]
+fn the_names_of_row_lineage_are_refused_in_v3() {
+    let v3 = options(json!({"key": ["id"], "properties": {"format-version": "3"}}));
+    assert_refused(Fixture::new().merge(csv("id,_row_id / 1,2")).with_options(v3).wait(), &["_row_id", "rename"]);
+}
+
+#[test]
+fn a_stream_may_write_to_the_same_warehouse_while_it_is_read() {
+    let table = Fixture::new();
+    let warehouse = table.reopen(Settings { threads: Some(2), ..Settings::default() });
+    let [events, log] = ["test.t", "test.log"].map(|name| warehouse.table(name).wait().unwrap());
+    let batch = |first: i32| {
+        let ids = Arc::new(Int32Array::from_iter_values(first * 5000..(first + 1) * 5000)) as ArrayRef;
+        RecordBatch::try_from_iter([("id", ids)]).unwrap()
+    };
+    let logged = log.clone();
+    let batches = (0..6).map(move |number| {
+        let write = || logged.merge(batch(number)).key(["id"]).wait().unwrap();
+        std::thread::scope(|scope| scope.spawn(write).join().unwrap());
+        Ok(batch(number))
+    });
+    let stream = Input::stream(RecordBatchIterator::new(batches, batch(0).schema()));
+    assert_eq!(events.merge(stream).key(["id"]).wait().unwrap().counts.inserted, 30_000);
+    assert_eq!(log.info().wait().unwrap().rows, 30_000);
 }

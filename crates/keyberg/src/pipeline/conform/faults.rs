@@ -16,11 +16,17 @@ pub(in crate::pipeline) struct Marks {
     pub left_out: Option<BooleanBuffer>,
     pub rejected: Vec<Rejected>,
     pub keyless: usize,
+    /// In a partial batch, the table's columns that only some rows lack, ascending, with those rows.
+    pub omitted: Vec<(usize, BooleanBuffer)>,
 }
 
 impl Marks {
     fn is_upsert(&self, row: usize) -> bool {
         self.deletes.as_ref().is_none_or(|deletes| !deletes.value(row))
+    }
+
+    pub fn omits(&self, row: usize, column: usize) -> bool {
+        self.omitted.binary_search_by_key(&column, |(at, _)| *at).is_ok_and(|at| self.omitted[at].1.value(row))
     }
 
     fn is_left_out(&self, row: usize) -> bool {
@@ -83,7 +89,7 @@ impl Conformer {
         let is_required = |at: &usize| keyed.columns().fields()[*at].required && !keyed.filled.contains(at);
         for at in (0..self.supplied.len()).filter(is_required) {
             let Some(nulls) = self.null_rows(raw, at) else { continue };
-            let upserts = nulls.set_indices().filter(|&row| marks.is_upsert(row));
+            let upserts = nulls.set_indices().filter(|&row| marks.is_upsert(row) && !marks.omits(row, at));
             faults.extend(faults_of(upserts, Some(at), "it has no value, and the column is NOT NULL"));
         }
         if matches!(keyed.definition.kind, Kind::Scd2(_) | Kind::Satellite { .. }) {

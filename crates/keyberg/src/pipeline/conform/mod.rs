@@ -190,9 +190,24 @@ impl Conformer {
             .as_ref()
             .map(|condition| condition.evaluate(&raw.project(&self.tested)?))
             .transpose()?;
-        let mut marks = Marks { origin: rows.origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0 };
+        let (origin, omitted) = (rows.origin, self.omitted(&rows.omitted));
+        let mut marks = Marks { origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0, omitted };
         self.inspect(&raw, &mut marks)?;
         Ok((raw, marks))
+    }
+
+    /// Turns the source's columns that some rows leave out into the table's columns that then keep their values.
+    fn omitted(&self, of_source: &[(usize, BooleanBuffer)]) -> Vec<(usize, BooleanBuffer)> {
+        let (keyed, identity) = (&self.keyed, &self.keyed.identity);
+        let is_ranked = |at: &usize| identity.key.contains(at) || identity.order_positions().contains(at);
+        let is_ours =
+            |at: &usize| keyed.filled.contains(at) || Some(*at) == keyed.soft_delete || keyed.name(*at) == SOURCE;
+        let rows = |at: usize| {
+            let column = self.wanted[self.supplied[at]?].column;
+            of_source.iter().find(|(omitted, _)| *omitted == column).map(|(_, rows)| (at, rows.clone()))
+        };
+        let columns = 0..if self.reading.is_partial { self.supplied.len() } else { 0 };
+        columns.filter_map(rows).filter(|(at, _)| !is_ranked(at) && !is_ours(at)).collect()
     }
 
     /// A part in the table's columns, where nothing is set aside or marked as a delete.

@@ -17,12 +17,20 @@ pub(super) struct Reduced {
 pub(super) fn reduce(context: Context<'_>, policy: &dyn Policy, entries: &[Entry]) -> Result<Reduced> {
     let kept = policy.reduce(context, entries.to_vec())?;
     let (mut winners, mut losers) = (Vec::new(), Vec::new());
-    for group in key_groups(&kept, entries).filter(|group| group.stored.len() > group.incoming.len()) {
-        let (rows, ranks): (HashSet<RowAt>, HashSet<u64>) = group.incoming.iter().map(|row| (row.at, row.rank)).unzip();
+    let is_delete = |entry: &Entry| context.incoming.is_delete(entry.at);
+    for group in key_groups(&kept, entries).filter(|group| group.stored.len() > 1) {
+        // A delete and an upsert may both be kept, and yet tie.
+        let counted = match group.incoming {
+            [earlier, later] if earlier.rank == later.rank && is_delete(earlier) != is_delete(later) => {
+                &group.incoming[1..]
+            }
+            all => all,
+        };
+        let (rows, ranks): (HashSet<RowAt>, HashSet<u64>) = counted.iter().map(|row| (row.at, row.rank)).unzip();
         let before = losers.len();
         losers.extend(group.stored.iter().filter(|row| ranks.contains(&row.rank) && !rows.contains(&row.at)));
         if losers.len() > before {
-            winners.extend(group.incoming);
+            winners.extend(counted);
         }
     }
     let rivals = if losers.is_empty() { Vec::new() } else { rivals(context, &winners, &losers)? };

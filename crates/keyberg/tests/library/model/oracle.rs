@@ -136,10 +136,20 @@ impl Model {
             return Err("`check`");
         }
         let is_stale = |new: &Incoming| old.as_ref().is_some_and(|old| rules.compare(&new.row, old).is_lt());
+        // The rows apply one by one, from the weakest claim to the strongest.
         let completed = |new: &Incoming| {
-            let mut row = new.row.clone();
-            old.iter().filter(|_| batch.is_partial).for_each(|old| copy(new.lacks, old, &mut row));
-            row
+            let mut in_order: Vec<&Incoming> = rows.iter().filter(|row| !is_stale(row)).collect();
+            if rules.order.is_empty() && keep == Keep::First {
+                in_order.reverse();
+            }
+            in_order.sort_by(|a, b| rules.compare(&a.row, &b.row));
+            let mut state = old.clone();
+            for next in in_order.into_iter().filter(|row| !(row.is_delete && rules.soft_deletes)) {
+                let mut row = next.row.clone();
+                state.iter().filter(|_| batch.is_partial).for_each(|before| copy(next.lacks, before, &mut row));
+                state = (!next.is_delete).then_some(row);
+            }
+            state.unwrap_or(new.row.clone())
         };
         let new = rules.newest(rows.iter(), keep).unwrap();
         let kept = if is_stale(new) {
@@ -195,6 +205,8 @@ impl Model {
     ) -> Result<(), &'static str> {
         if groups.is_empty() {
             return Err("the batch is empty");
+        } else if within == Missing::Partitions && rules.partition.is_none() {
+            return Err("no partitions");
         }
         let partition = |row: &Row| rules.partition.and_then(|column| row.get(column).cloned());
         let present: Vec<_> =

@@ -1,0 +1,54 @@
+//! Partial rows, and rows that are too wide to hold all at once.
+
+use std::sync::Arc;
+
+use keyberg::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
+use keyberg::{Equals, Input, ReadOptions, Settings};
+use keyberg_input::Source;
+use serde_json::json;
+
+use crate::support::{Fixture, csv, rows};
+
+fn json_lines(lines: &[&str]) -> Input {
+    Source::from_bytes("batch.jsonl", lines.join("\n").into(), &ReadOptions::default()).unwrap().into()
+}
+
+#[test]
+fn json_patches_give_the_same_table_however_they_are_batched() {
+    let patches = [
+        r#"{"id":1,"op":"U","a":"x"}"#,
+        r#"{"id":2,"op":"U","b":null}"#,
+        r#"{"b":"y","id":1,"op":"U"}"#,
+        r#"{"id":3,"op":"D"}"#,
+        r#"{"id":3,"op":"I","a":"again"}"#,
+        r#"{"id":4,"op":"I","a":"new"}"#,
+        r#"{"id":4,"op":"U","c":"new"}"#,
+    ];
+    for size in 1..=patches.len() {
+        let table = Fixture::declared("id int, a string not null, b string, c string", json!({"key": ["id"]}));
+        table.merge(csv("id,a,b,c / 1,a,b,c / 2,a,b,c / 3,a,b,c")).wait().unwrap();
+        for batch in patches.chunks(size) {
+            table.merge(json_lines(batch)).partial().delete_when("op=D,X".parse::<Equals>().unwrap()).wait().unwrap();
+        }
+        assert_eq!(rows(&table, "id,a,b,c"), ["1,x,y,c", "2,a,~,c", "3,again,~,~", "4,new,~,new"], "{size} at a time");
+    }
+}
+
+#[test]
+fn text_that_compresses_well_is_fetched_in_slices() {
+    let (table, ids) = (Fixture::new(), Arc::new(Int32Array::from_iter_values(0..400)) as ArrayRef);
+    let text = Arc::new(StringArray::from_iter_values((0..400).map(|_| "a".repeat(20_000)))) as ArrayRef;
+    let whole = RecordBatch::try_from_iter([("id", ids.clone()), ("n", ids.clone()), ("text", text)]).unwrap();
+    table.merge(whole).key(["id"]).wait().unwrap();
+
+    let slices = Arc::new(parking_lot::Mutex::new(0));
+    let counted = slices.clone();
+    let control = keyberg::Control::observed(move |step| *counted.lock() += u32::from(step.phase == "deciding"));
+    let small = table.reopen(Settings { memory_limit: Some(16 << 20), ..Settings::default() });
+    let ones = Arc::new(Int32Array::from_value(-1, 400)) as ArrayRef;
+    let update =
+        small.table("test.t").wait().unwrap().merge(RecordBatch::try_from_iter([("id", ids), ("n", ones)]).unwrap());
+    assert_eq!(update.partial().job().controlled_by(&control).wait().unwrap().counts.updated, 400);
+    assert!(*slices.lock() >= 8, "8 MB of text must not be held at once");
+    assert!(rows(&table, "n,text").iter().all(|row| row.starts_with("-1,a") && row.len() == 20_003));
+}
