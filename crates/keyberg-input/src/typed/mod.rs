@@ -4,6 +4,7 @@ mod batches;
 pub mod ipc;
 mod parquet;
 mod parquet_bytes;
+mod parquet_sizes;
 mod parquet_types;
 
 use std::sync::Arc;

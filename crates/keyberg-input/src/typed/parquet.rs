@@ -7,14 +7,14 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type;
-use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
 use rayon::prelude::*;
 
 use super::parquet_bytes::Window;
+use super::parquet_sizes::group_sizes;
 use super::{Piece, Pieces, parquet_types};
 use crate::error::{Decoded, Result, decoding};
-use crate::limits::{PART_BYTES, fits_part, rows_per_part};
+use crate::limits::{fits_part, rows_per_part};
 use crate::store::Store;
 
 const FORMAT: &str = "Parquet";
@@ -43,7 +43,7 @@ impl ParquetFile {
             let window = Window::new(&store, tail.clone(), FOOTER_GUESS);
             window.fetch(tail.start, 0)?;
             let mut footer = ParquetMetaDataReader::new().parse_and_finish(&window)?;
-            let groups = group_sizes(&footer)?;
+            let groups = group_sizes(&store, &footer)?;
             if groups.iter().any(|(rows, bytes)| !fits_part(*rows, *bytes)) {
                 // With the offset index a slice of a row group goes straight to its pages.
                 let reader = ParquetMetaDataReader::new_with_metadata(footer);
@@ -78,31 +78,6 @@ impl ParquetFile {
             }))
         });
         Box::new(runs.flatten())
-    }
-}
-
-fn group_sizes(footer: &ParquetMetaData) -> Decoded<Vec<(usize, usize)>> {
-    let sizes = footer.row_groups().iter().map(|group| {
-        let bytes = group.columns().iter().map(decoded_bytes).fold(0, usize::saturating_add);
-        let rows = usize::try_from(group.num_rows())?;
-        Ok((rows, bytes.min(rows.saturating_mul(PART_BYTES)).min(usize::MAX / 4)))
-    });
-    let sizes = sizes.collect::<Decoded<Vec<_>>>()?;
-    let rows = sizes.iter().map(|(rows, _)| *rows as i128).sum::<i128>();
-    match footer.file_metadata().num_rows() {
-        // Some writers leave the total out.
-        stated if stated == 0 || i128::from(stated) == rows => Ok(sizes),
-        _ => Err("its row groups do not add up to its number of rows".into()),
-    }
-}
-
-fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
-    let values = chunk.num_values().max(0) as usize;
-    let stored = chunk.uncompressed_size().max(0) as usize;
-    match chunk.column_type() {
-        Type::BYTE_ARRAY => chunk.unencoded_byte_array_data_bytes().map_or(stored, |bytes| bytes.max(0) as usize),
-        Type::FIXED_LEN_BYTE_ARRAY => values.saturating_mul(chunk.column_descr().type_length().max(16) as usize),
-        _ => values.saturating_mul(8),
     }
 }
 

@@ -39,6 +39,17 @@ fn long_runs_are_split_and_tiny_ones_joined() {
 }
 
 #[test]
+fn long_values_that_a_dictionary_hides_are_split_too() {
+    use parquet::file::properties::{EnabledStatistics, WriterProperties};
+    let text = Arc::new(StringArray::new_repeated("a".repeat(2000), 1000)) as arrow::array::ArrayRef;
+    let rows = arrow::array::RecordBatch::try_from_iter([("text", text)]).unwrap();
+    let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).build();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
+    (0..40).for_each(|_| writer.write(&rows).unwrap());
+    assert_eq!(source("a", writer.into_inner().unwrap()).parts().count(), 3);
+}
+
+#[test]
 fn matching_batches_are_not_copied_and_a_stream_is_read_once() {
     let rows = numbers(0..10);
     let reader = RecordBatchIterator::new([Ok(rows.clone())], rows.schema());

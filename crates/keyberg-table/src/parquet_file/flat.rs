@@ -3,12 +3,11 @@
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, DataType};
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::bloom_filter::Sbbf;
 
 use super::chunk::{ChunkWriter, Encoded, PageStatistics};
+use super::dictionary::Dictionary;
 use super::layout::{Bloom, Leaf, Limits};
 use super::packing::{bit_width, hybrid, repeated};
 use super::values::{Blob, Value};
@@ -64,56 +63,6 @@ fn numbers<N: ArrowNativeType, T>(pieces: &[&ArrayRef], narrow: impl Fn(N) -> T 
 fn blobs<T: ByteArrayType>(piece: &GenericByteArray<T>) -> impl Iterator<Item = Blob<'_, true>> {
     let buffer = piece.value_data();
     piece.value_offsets().windows(2).map(move |ends| Blob::within(buffer, ends[0].as_usize()..ends[1].as_usize()))
-}
-
-struct Dictionary<T> {
-    distinct: Vec<T>,
-    codes: Vec<u32>,
-}
-
-impl<T: Value> Dictionary<T> {
-    /// Gives up as soon as it is clear that most values are distinct.
-    fn build(values: &[T], most_bytes: usize) -> Option<Self> {
-        const SAMPLE: usize = 1024;
-        // Among s values out of d, about s²/2d are repeats. Fewer than this means that d is above half of all.
-        let repeats_needed = (SAMPLE * SAMPLE / values.len().max(1)).clamp(1, SAMPLE / 8);
-        let state = foldhash::fast::RandomState::default();
-        let mut table: HashTable<u32> = HashTable::with_capacity(values.len().min(4 * SAMPLE));
-        let mut dictionary = Self { distinct: Vec::new(), codes: Vec::with_capacity(values.len()) };
-        let mut bytes = 0;
-        for (step, stretch) in values.chunks(SAMPLE).enumerate() {
-            let Self { distinct, codes } = &mut dictionary;
-            codes.extend(stretch.iter().map(|value| {
-                let is_same = |&code: &u32| distinct[code as usize].same(value);
-                match table.entry(value.hash(&state), is_same, |&code| distinct[code as usize].hash(&state)) {
-                    Entry::Occupied(known) => *known.get(),
-                    Entry::Vacant(slot) => {
-                        bytes += value.plain_size();
-                        distinct.push(*value);
-                        *slot.insert(distinct.len() as u32 - 1).get()
-                    }
-                }
-            }));
-            let unpromising = step == 0 && values.len() > SAMPLE && SAMPLE - distinct.len() < repeats_needed;
-            if unpromising || bytes > most_bytes || distinct.len() * 5 > values.len() * 3 {
-                return None;
-            }
-            if step == 0 && distinct.len() > SAMPLE / 8 {
-                // Many more are to come, and growing by steps would hash each of them again and again.
-                let expected = (values.len() * distinct.len() / SAMPLE).min(values.len() * 3 / 5);
-                table.reserve(expected, |&code| distinct[code as usize].hash(&state));
-                distinct.reserve(expected);
-            }
-        }
-        (!values.is_empty()).then_some(dictionary)
-    }
-
-    /// The range of the values with these codes, looking at each distinct one once.
-    fn range(&self, codes: &[u32]) -> Option<(T, T)> {
-        let mut used = vec![false; self.distinct.len()];
-        codes.iter().for_each(|&code| used[code as usize] = true);
-        T::range(&self.distinct.iter().zip(used).filter(|(_, used)| *used).map(|(value, _)| *value).collect::<Vec<_>>())
-    }
 }
 
 struct FlatColumn<'a> {

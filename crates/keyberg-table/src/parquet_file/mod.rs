@@ -5,6 +5,7 @@
 
 mod adapt;
 mod chunk;
+mod dictionary;
 mod flat;
 mod layout;
 mod metrics;
