@@ -4,8 +4,10 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
+use crate::deletes::Deleted;
 use crate::manifest::{Content, ContentFile, Manifest, read_manifest, read_manifest_list};
 use crate::metadata::{Metadata, Snapshot};
 use crate::parquet_file::ParquetFile;
@@ -72,6 +74,8 @@ pub struct View {
     cache: Cache,
     manifests: Vec<Manifest>,
     files: Vec<DataFile>,
+    /// The values of the equality deletes that were used last, which may be too many for the cache.
+    pub(crate) latest_deleted: Mutex<Option<(u64, Arc<Deleted>)>>,
 }
 
 impl View {
@@ -92,7 +96,8 @@ impl View {
         let read = |info: &_| read_manifest(storage, cache, &metadata, info);
         let manifests = storage.map_io(metadata.location(), &listed.unwrap_or_default(), read)?;
         let files = pair_with_deletes(&metadata, &manifests)?;
-        Ok(Self { metadata, snapshot, storage: storage.clone(), cache: cache.clone(), manifests, files })
+        let (storage, cache) = (storage.clone(), cache.clone());
+        Ok(Self { metadata, snapshot, storage, cache, manifests, files, latest_deleted: Mutex::default() })
     }
 
     /// The table's metadata.

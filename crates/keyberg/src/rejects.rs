@@ -1,6 +1,7 @@
 //! The file that bad rows are set aside in.
 
 use std::io::Write as _;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use keyberg_input::Rejected;
@@ -10,8 +11,13 @@ use crate::{Error, Result};
 
 /// Refuses a file that is one of the sources, since it would be overwritten.
 pub(crate) fn check_rejects(path: Option<&Path>, sources: &[OpenSource]) -> Result<()> {
-    let Some(existing) = path.and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
-    let is_same = |open: &&OpenSource| Path::new(open.source.name()).canonicalize().is_ok_and(|path| path == existing);
+    let identify =
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let Some(existing) = path.and_then(identify) else { return Ok(()) };
+    let is_same = |open: &&OpenSource| match open.source.name() {
+        "stdin" => identify(Path::new("/dev/stdin")) == Some(existing),
+        name => identify(Path::new(name)) == Some(existing),
+    };
     sources.iter().find(is_same).map_or(Ok(()), |open| {
         let name = open.source.name();
         Err(Error::input(format!(

@@ -106,8 +106,10 @@ impl<P: Pointers> PointerCatalog<P> {
         ours: &Metadata,
     ) -> Option<Option<Pointer>> {
         let latest = self.load(name, None).ok()??;
-        let was_replaced = |file: &str| latest.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file);
-        let is_latest = latest.metadata_location == location;
+        // Another writer may spell the folder differently, and the names are unique.
+        let logged = || latest.metadata.metadata_log().iter().map(|entry| file_name(&entry.metadata_file));
+        let was_replaced = |file: &str| logged().any(|name| name == file_name(file));
+        let is_latest = file_name(&latest.metadata_location) == file_name(location);
         if is_latest || was_replaced(location) {
             return Some(Some(Pointer { location: location.to_owned(), tag: latest.tag.filter(|_| is_latest) }));
         }

@@ -15,7 +15,7 @@ use crate::metadata::Metadata;
 use crate::{Columns, Error, Partition, Result, View};
 
 /// The values that some delete files name, each with the highest sequence number among those that name it.
-type Deleted = HashMap<Box<[u8]>, i64>;
+pub(crate) type Deleted = HashMap<Box<[u8]>, i64>;
 
 /// Delete files with one scope compare the same columns, and apply to the same data files but for their age.
 fn scope(delete: &ContentFile) -> (i32, &Partition, Option<&[i32]>) {
@@ -59,7 +59,11 @@ pub(super) fn matching_rows(view: &View, file: u32) -> Result<Arc<RoaringBitmap>
 /// What all delete files of one's scope name. They are read once, however many data files they apply to.
 fn deleted_in_scope(view: &View, one: &ContentFile, columns: &Columns, ids: &[i32]) -> Result<Arc<Deleted>> {
     let deletes: Vec<_> = view.content_files().filter(is_equality).filter(|other| scope(other) == scope(one)).collect();
-    view.cache().get_or_load(view.metadata().location(), cache_part(view, &deletes), || {
+    let part = cache_part(view, &deletes);
+    if let Some((_, deleted)) = view.latest_deleted.lock().as_ref().filter(|(known, _)| *known == part) {
+        return Ok(deleted.clone());
+    }
+    let deleted = view.cache().get_or_load(view.metadata().location(), part, || {
         let mut deleted = Deleted::default();
         for delete in &deletes {
             each_batch(view, delete, columns, ids, |values, _| {
@@ -71,7 +75,9 @@ fn deleted_in_scope(view: &View, one: &ContentFile, columns: &Columns, ids: &[i3
         }
         let size = deleted.keys().map(|values| values.len() + size_of::<(Box<[u8]>, i64)>()).sum();
         Ok((deleted, size))
-    })
+    })?;
+    *view.latest_deleted.lock() = Some((part, deleted.clone()));
+    Ok(deleted)
 }
 
 /// The top-level columns that hold these fields, which may have been dropped since.

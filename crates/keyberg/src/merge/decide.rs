@@ -17,7 +17,12 @@ pub(super) fn decide(
     stored: &[Entry],
     plan: &Plan<'_>,
 ) -> Result<()> {
+    let is_required = |at: &usize| {
+        let field = &context.keyed.columns().fields()[*at];
+        field.required && field.write_default.is_none()
+    };
     let judge = Judge {
+        required: context.incoming.lacked().into_iter().filter(is_required).collect(),
         context,
         has_deletes: options.delete_when.is_some(),
         is_partial: options.partial,
@@ -63,6 +68,8 @@ struct Judge<'a> {
     has_deletes: bool,
     is_partial: bool,
     carries: bool,
+    /// The NOT NULL columns that some rows lack.
+    required: Vec<usize>,
     older: HashSet<RowAt>,
 }
 
@@ -91,6 +98,9 @@ impl Judge<'_> {
         let keeps_values =
             base.is_some() && self.is_partial && self.context.incoming.lacked_by(new.at).next().is_some();
         let rebuild = Rebuild { stored: old, has_base: base.is_some(), upserts, tombstone: None };
+        if base.is_none() && !is_delete {
+            self.check_required(upserts, new)?;
+        }
         match old {
             _ if is_delete && self.context.keyed.soft_delete.is_some() => {
                 rebuilds.push(Rebuild { upserts: earlier, tombstone: Some(new.at), ..rebuild })
@@ -114,6 +124,15 @@ impl Judge<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a new row that no upsert gives a value for a NOT NULL column.
+    #[inline]
+    fn check_required(&self, upserts: &[Entry], new: &Entry) -> Result<()> {
+        let is_lacked = |at: &&usize| upserts.iter().all(|row| self.context.incoming.lacks(row.at, **at));
+        let Some(&at) = self.required.iter().find(is_lacked) else { return Ok(()) };
+        let ((key, place), name) = (self.context.describe(new.at)?, self.context.keyed.name(at));
+        Err(Error::input(format!("{place}: key {key} is new, so it needs a value for {name}, which is NOT NULL")))
     }
 
     fn is_delete(&self, row: &Entry) -> bool {

@@ -121,8 +121,10 @@ impl Incoming {
                 entries.retain(|entry| !left_out.value(entry.at.position() as usize));
             }
             let read = entries.len();
-            if keying.thins && marks.omitted.is_empty() {
-                thin(&mut entries, keying.policy);
+            if keying.thins {
+                thin(&mut entries, |earlier, later| {
+                    keying.policy.survivor(earlier, later).filter(|_| marks.omit_alike(earlier.at, later.at))
+                });
             }
             self.thinned.fetch_add(read - entries.len(), Ordering::Relaxed);
             self.entries.push(&entries)

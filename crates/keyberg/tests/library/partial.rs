@@ -7,7 +7,7 @@ use keyberg::{Equals, Input, ReadOptions, Settings};
 use keyberg_input::Source;
 use serde_json::json;
 
-use crate::support::{Fixture, csv, rows};
+use crate::support::{Fixture, assert_refused, csv, options, rows};
 
 fn json_lines(lines: &[&str]) -> Input {
     Source::from_bytes("batch.jsonl", lines.join("\n").into(), &ReadOptions::default()).unwrap().into()
@@ -51,4 +51,21 @@ fn text_that_compresses_well_is_fetched_in_slices() {
     assert_eq!(update.partial().job().controlled_by(&control).wait().unwrap().counts.updated, 400);
     assert!(*slices.lock() >= 8, "8 MB of text must not be held at once");
     assert!(rows(&table, "n,text").iter().all(|row| row.starts_with("-1,a") && row.len() == 20_003));
+}
+
+#[test]
+fn a_new_key_that_lacks_a_required_column_is_named() {
+    let table = Fixture::declared("id int, a string not null, b string", json!({"key": ["id"]}));
+    let batch = json_lines(&[r#"{"id":1,"a":"x"}"#, r#"{"id":2,"b":"y"}"#]);
+    assert_refused(table.merge(batch).partial().wait(), &["line 2", "id=2", "NOT NULL"]);
+}
+
+#[test]
+fn a_rejected_patch_keeps_its_nulls_apart_from_what_it_left_out() {
+    let table = Fixture::declared("id int, a string not null, b string, c string", json!({"key": ["id"]}));
+    let (batch, path) =
+        ([r#"{"id":1,"a":"x","c":"x"}"#, r#"{"id":2,"a":null,"b":null}"#], table.folder.path().join("bad"));
+    table.merge(json_lines(&batch)).with_options(options(json!({"rejects": path}))).partial().wait().unwrap();
+    let rejected: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(rejected["row"], batch[1]);
 }

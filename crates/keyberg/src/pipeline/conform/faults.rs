@@ -2,7 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::json::writer::{LineDelimited, WriterBuilder};
 use keyberg_input::{BadRows, Origin, Rejected};
+use keyberg_table::RowAt;
 
 use super::Conformer;
 use crate::definition::Kind;
@@ -27,6 +29,11 @@ impl Marks {
 
     pub fn omits(&self, row: usize, column: usize) -> bool {
         self.omitted.binary_search_by_key(&column, |(at, _)| *at).is_ok_and(|at| self.omitted[at].1.value(row))
+    }
+
+    /// Whether two rows leave out the same columns.
+    pub fn omit_alike(&self, a: RowAt, b: RowAt) -> bool {
+        self.omitted.iter().all(|(_, rows)| rows.value(a.position() as usize) == rows.value(b.position() as usize))
     }
 
     fn is_left_out(&self, row: usize) -> bool {
@@ -120,6 +127,17 @@ impl Conformer {
         Ok(faults)
     }
 
+    /// In a partial batch a NULL differs from a column that is left out, so there it is spelled out.
+    fn as_json(&self, raw: &RecordBatch, row: usize, marks: &Marks) -> Result<String> {
+        let omitted = marks.omitted.iter().filter(|(_, rows)| rows.value(row));
+        let omitted: Vec<usize> = omitted.filter_map(|(at, _)| self.supplied[*at]).collect();
+        let given: Vec<usize> = (0..raw.num_columns()).filter(|place| !omitted.contains(place)).collect();
+        let builder = WriterBuilder::new().with_explicit_nulls(self.reading.is_partial);
+        let mut json = builder.build::<_, LineDelimited>(Vec::new());
+        json.write(&raw.slice(row, 1).project(&given)?)?;
+        Ok(String::from_utf8_lossy(&json.into_inner()).trim_end().to_owned())
+    }
+
     /// Each row counts with its first fault.
     fn set_aside(&self, raw: &RecordBatch, mut faults: Vec<Fault>, marks: &mut Marks) -> Result<()> {
         faults.retain(|fault| !marks.is_left_out(fault.row));
@@ -133,9 +151,7 @@ impl Conformer {
         let is_left_out = |row| marks.is_left_out(row) || faults.binary_search_by_key(&row, |fault| fault.row).is_ok();
         marks.left_out = Some(BooleanBuffer::collect_bool(raw.num_rows(), is_left_out));
         for Fault { row, column, reason } in faults {
-            let mut json = arrow::json::LineDelimitedWriter::new(Vec::new());
-            json.write(&raw.slice(row, 1))?;
-            let text = String::from_utf8_lossy(&json.into_inner()).trim_end().to_owned();
+            let text = self.as_json(raw, row, marks)?;
             let column = column.map(|at| self.keyed.name(at).to_owned());
             marks.rejected.push(marks.origin.reject(row, column, reason, text));
         }

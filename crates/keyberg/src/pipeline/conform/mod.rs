@@ -8,6 +8,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, RecordBatchOptions, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 pub(super) use faults::Marks;
 use keyberg_input::{BadRows, Hints, Part, ReadOptions, Wanted, cast_exact, infer_schema};
@@ -174,6 +175,8 @@ impl Conformer {
             .map_err(unreadable)?;
         let mut arrays = vec![Arc::new(NullArray::new(rows.len)) as ArrayRef; self.wanted.len()];
         places.iter().zip(rows.columns).for_each(|(&place, values)| arrays[place] = values);
+        let omitted = self.omitted(&rows.omitted);
+        self.fill_defaults(&mut arrays, &omitted)?;
         let names = self.open.source.columns();
         let field = |(wanted, values): (&Wanted, &ArrayRef)| {
             wanted.field.as_ref().clone().with_name(&names[wanted.column]).with_data_type(values.data_type().clone())
@@ -190,8 +193,8 @@ impl Conformer {
             .as_ref()
             .map(|condition| condition.evaluate(&raw.project(&self.tested)?))
             .transpose()?;
-        let (origin, omitted) = (rows.origin, self.omitted(&rows.omitted));
-        let mut marks = Marks { origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0, omitted };
+        let mut marks =
+            Marks { origin: rows.origin, deletes, left_out: None, rejected: rows.rejected, keyless: 0, omitted };
         self.inspect(&raw, &mut marks)?;
         Ok((raw, marks))
     }
@@ -210,6 +213,20 @@ impl Conformer {
         columns.filter_map(rows).filter(|(at, _)| !is_ranked(at) && !is_ours(at)).collect()
     }
 
+    /// A row that leaves a column out has its default, like the rows of a source that lacks it.
+    fn fill_defaults(&self, arrays: &mut [ArrayRef], omitted: &[(usize, BooleanBuffer)]) -> Result<()> {
+        for (at, rows) in omitted {
+            let Some((place, default)) = self.supplied[*at].zip(self.default(*at)) else { continue };
+            let default = default.repeat(arrays[place].data_type(), rows.len())?;
+            arrays[place] = zip(&BooleanArray::new(rows.clone(), None), &default, &arrays[place])?;
+        }
+        Ok(())
+    }
+
+    fn default(&self, at: usize) -> Option<Scalar> {
+        self.keyed.columns().fields()[at].write_default.as_ref().and_then(Scalar::from_literal)
+    }
+
     /// A part in the table's columns, where nothing is set aside or marked as a delete.
     pub fn rows(&self, part: &dyn Part) -> Result<RecordBatch> {
         self.assemble(&self.read(part, None)?.0, None)
@@ -224,8 +241,7 @@ impl Conformer {
         let (columns, rows) = (self.keyed.columns(), raw.num_rows());
         let column = |(at, field): (usize, &FieldRef)| -> Result<ArrayRef> {
             let supplied = self.supplied[at].map(|place| raw.column(place));
-            let default = columns.fields()[at].write_default.as_ref().and_then(Scalar::from_literal);
-            Ok(match (supplied, default) {
+            Ok(match (supplied, self.default(at)) {
                 _ if unfilled.contains(&at) => Arc::new(NullArray::new(rows)),
                 _ if Some(at) == self.keyed.soft_delete => {
                     let stated = supplied.and_then(|flags| flags.as_boolean_opt());
