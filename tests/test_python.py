@@ -67,6 +67,20 @@ def test_any_arrow_stream_is_merged(lake, library):
     assert_same_rows(lake.scan("t").to_pylist(), MERGED)
 
 
+@pytest.mark.parametrize("drop", [True, False])
+@pytest.mark.parametrize("numbers", [pd.RangeIndex(1, 4), pd.Index([1, 2, 4])])
+def test_a_named_pandas_index_is_one_column(lake, numbers, drop):
+    frame = pd.DataFrame({"n": numbers, "k": list("abc")}).set_axis(numbers.rename("n"))
+    lake.merge("indexed", frame.drop(columns="n") if drop else frame, key="k")
+    rows = lake.scan("indexed").to_arrow().drop_columns(["hash_id", "hash_diff"]).sort_by("k")
+    assert rows.to_pydict() == {"n": list(numbers), "k": list("abc")}
+
+
+def test_a_pandas_column_of_mixed_types_is_an_input_error(lake):
+    with pytest.raises(keyberg.InputError, match="column mixed"):
+        lake.merge("other", pd.DataFrame({"id": [1, 2], "mixed": [1, "a"]}), key="id")
+
+
 def test_any_library_reads_a_scan(lake):
     rows = lake.scan("t", columns="id,city,v")
     assert rows.schema.names == ["id", "city", "v"]
@@ -195,6 +209,17 @@ def test_a_stream_that_fails_commits_nothing(lake):
 
     with pytest.raises(keyberg.InputError, match="hung up"):
         lake.merge("t", stream(batches()))
+    assert_same_rows(lake.scan("t").to_pylist(), FIRST)
+
+
+def test_an_interrupt_inside_a_stream_is_raised_as_it_is(lake):
+    def batches():
+        yield pa.RecordBatch.from_pylist(SECOND)
+        raise KeyboardInterrupt
+
+    for call in (lake.merge, lake.get):
+        with pytest.raises(KeyboardInterrupt):
+            call("t", stream(batches()))
     assert_same_rows(lake.scan("t").to_pylist(), FIRST)
 
 

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use crate::errors::Result;
 use crate::fork::Unforked;
 use crate::options::Options;
-use crate::rows::{self, Batches, Found, Source};
+use crate::rows::{self, Batches, Found, Interruption, Source};
 use crate::writer::Writer;
 use crate::{commands, spark, wait};
 
@@ -53,12 +53,13 @@ impl Warehouse {
         options: &str,
     ) -> Result<String> {
         let (warehouse, table) = (self.warehouse.get()?, table.map(|name| self.table(name)).transpose()?);
-        let input = sources.map(rows::input).transpose()?;
+        let interruption = Interruption::default();
+        let input = sources.map(|sources| rows::input(sources, &interruption)).transpose()?;
         let call = Options::read(options, |options| match &table {
             Some(table) => commands::on_table(table, command, input, options),
             None => commands::on_warehouse(warehouse, command, input, options),
         })?;
-        wait::blocking(py, call)
+        interruption.or(wait::blocking(py, call))
     }
 
     fn scan(&self, py: Python<'_>, table: &str, options: &str) -> Result<Batches> {
@@ -78,7 +79,9 @@ impl Warehouse {
 
     fn hash(&self, py: Python<'_>, sources: Vec<Source<'_>>, options: &str) -> Result<Batches> {
         let options = Options::read(options, Options::all)?;
-        let rows = wait::job(py, self.warehouse.get()?.hash(rows::input(sources)?, options))?;
+        let interruption = Interruption::default();
+        let job = self.warehouse.get()?.hash(rows::input(sources, &interruption)?, options);
+        let rows = interruption.or(wait::job(py, job))?;
         Ok(Batches::new(rows.schema().clone(), rows.blocking()))
     }
 

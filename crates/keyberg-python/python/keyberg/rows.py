@@ -24,6 +24,17 @@ Data = Source | Sequence[Source] | Mapping[str, Source]
 _IN_MEMORY = {"pyarrow.Table", "pyarrow.RecordBatch", "polars.DataFrame", "pandas.DataFrame"}
 
 
+def _from_pandas(frame: Any) -> pa.Table:
+    """The frame's columns and its index, unless that only numbers the rows or repeats a column."""
+    index = frame.index
+    is_numbering = index.names == [None] and index.dtype.kind in "iu"
+    try:
+        is_column = index.name in list(frame.columns) and index.equals(frame.set_index([index.name]).index)
+        return pa.Table.from_pandas(frame, preserve_index=not (is_numbering or is_column))
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"cannot read the pandas frame: {'; '.join(map(str, error.args))}") from error
+
+
 def _describe(label: str | None, source: Any) -> tuple[str | None, str, object]:
     if isinstance(source, str | os.PathLike):
         return label, "name" if isinstance(source, str) else "path", os.fspath(source)
@@ -32,9 +43,8 @@ def _describe(label: str | None, source: Any) -> tuple[str | None, str, object]:
         raise InputError("a Spark frame is written with the functions of keyberg.spark")
     if not hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"a {type(source).__name__} is neither a file's name nor an object with __arrow_c_stream__")
-    # The row numbers that are left after a filter would come along as a column.
-    if "pandas.DataFrame" in kinds and source.index.names == [None] and source.index.dtype.kind in "iu":
-        source = source.reset_index(drop=True)
+    if "pandas.DataFrame" in kinds:
+        source = _from_pandas(source)
     return label, "memory" if kinds & _IN_MEMORY else "stream", source
 
 
