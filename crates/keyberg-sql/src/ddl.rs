@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::ast::{ObjectName, Query};
 use keyberg::schema::type_of;
 use keyberg::syntax::show_type;
 use keyberg::{ColumnInfo, Control, CreateOptions, Error, Result, Rows, Table};
@@ -16,13 +16,19 @@ use crate::{Outcome, Session, write};
 pub(crate) fn run(session: &Session, statement: Definition, control: &Control) -> Result<Outcome> {
     Ok(match statement {
         Definition::CreateTable { name, options, query: None } => {
-            Outcome::Changed(session.table(&name)?.create(*options).wait()?)
+            Outcome::Changed(new_table(session, &name)?.create(*options).wait()?)
         }
         Definition::CreateTable { name, options, query: Some(query) } => {
             let options = CreateOptions { columns: columns_of(session, &query)?, ..*options };
             let columns = options.columns.iter().map(|column| column.name.clone()).collect();
             let action = Action::Insert { columns, query, overwrites: false };
-            create_and_fill(session, &session.table(&name)?, options, Write { name, alias: None, action }, control)?
+            create_and_fill(
+                session,
+                &new_table(session, &name)?,
+                options,
+                Write { name, alias: None, action },
+                control,
+            )?
         }
         Definition::AlterTable { name, options } => Outcome::Changed(session.table(&name)?.alter(*options).wait()?),
         Definition::DropTable { name, if_exists, purges } => match session.table(&name)? {
@@ -34,7 +40,9 @@ pub(crate) fn run(session: &Session, statement: Definition, control: &Control) -
                 return Err(Error::input(format!("view {name} exists already; use CREATE OR REPLACE")));
             }
             Planner::new(session)?.inside_view(&name).query(*query.clone())?;
-            session.scope.lock().views.insert(name, *query);
+            let mut scope = session.scope.lock();
+            let names = scope.names();
+            scope.views.insert(name, (*query, names));
             Outcome::Done
         }
         Definition::DropView { name, if_exists } => match session.scope.lock().views.remove(&name) {
@@ -62,6 +70,12 @@ pub(crate) fn run(session: &Session, statement: Definition, control: &Control) -
     })
 }
 
+/// A table may be made with the name of a temporary view.
+fn new_table(session: &Session, name: &ObjectName) -> Result<Table> {
+    let namespace = session.scope.lock().namespace.clone();
+    session.table_in(&namespace, name)
+}
+
 fn columns_of(session: &Session, query: &Query) -> Result<Vec<ColumnInfo>> {
     let plan = Planner::new(session)?.result(query.clone())?;
     let columns = plan.schema().fields().iter().map(|field| {
@@ -82,7 +96,7 @@ fn create_and_fill(
     if !created.changed {
         return Ok(Outcome::Changed(created));
     }
-    match write::run(session, insert, control) {
+    match write::run(session, table, insert, control) {
         Ok(report) => Ok(Outcome::Written(Box::new(keyberg::Report { created: true, ..report }))),
         // The table stays if any rows have reached it.
         Err(error) => {

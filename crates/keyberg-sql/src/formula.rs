@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::ast;
 use keyberg::{Error, Result};
 
 use crate::error::Ours;
-use crate::spark::coercion;
+use crate::spark::{bound, simplify};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Formula {
@@ -32,13 +32,13 @@ pub(crate) fn resolve(state: &SessionState, expr: ast::Expr, schema: &DFSchema) 
 
 /// Makes a resolved expression's casts explicit, and works out its constants.
 pub(crate) fn settle(state: &SessionState, expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    let expr = coercion::in_expr(expr, schema).ours()?.data;
+    let expr = bound::in_expr(expr, schema).ours()?.data;
     let context = SimplifyContext::builder()
         .with_schema(Arc::new(schema.clone()))
         .with_config_options(state.config_options().clone())
         .with_query_execution_start_time(state.execution_props().query_execution_start_time);
     let simplifier = ExprSimplifier::new(context.build());
-    simplifier.simplify(simplifier.coerce(expr, schema).ours()?).ours()
+    simplify(&simplifier, simplifier.coerce(expr, schema).ours()?).ours()
 }
 
 /// A bound expression that must be true or false. `condition` is how it was written.

@@ -1,6 +1,6 @@
 //! Runs statements against a warehouse.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::dataframe::DataFrame;
@@ -32,10 +32,23 @@ pub enum Outcome {
 #[derive(Default)]
 pub(crate) struct Scope {
     pub namespace: String,
-    /// Temporary views, by their names in lower case.
-    pub views: HashMap<String, Query>,
+    /// Temporary views, by their names in lower case, with what bare names meant when each was made.
+    pub views: HashMap<String, (Query, Names)>,
     /// What pipes have given, by their paths. Views, retries and CREATE TABLE AS need it again.
     pub pipes: HashMap<String, Vec<Source>>,
+}
+
+impl Scope {
+    pub fn names(&self) -> Names {
+        Names { namespace: self.namespace.clone(), views: self.views.keys().cloned().collect() }
+    }
+}
+
+/// A bare name means one of these temporary views, or else a table of this namespace.
+#[derive(Clone)]
+pub(crate) struct Names {
+    pub namespace: String,
+    pub views: HashSet<String>,
 }
 
 /// A warehouse with a current namespace and temporary views. Clones share them.
@@ -98,15 +111,28 @@ impl Session {
                 Outcome::Rows(planner.explain(plan, analyze)?)
             }
             Kind::ExplainWrite(statement) => Outcome::Rows(write::explain(self, &statement)?),
-            Kind::Write(statement) => Outcome::Written(Box::new(write::run(self, *statement, control)?)),
+            Kind::Write(statement) => {
+                Outcome::Written(Box::new(write::run(self, &self.table(&statement.name)?, *statement, control)?))
+            }
             Kind::Definition(statement) => ddl::run(self, *statement, control)?,
         })
     }
 
-    /// The table that a name means, which need not exist. Letter case counts only between tables that differ in it.
+    /// The table that a statement names, unless a temporary view hides it.
     pub(crate) fn table(&self, name: &ObjectName) -> Result<Table> {
+        let Names { namespace, views } = self.scope.lock().names();
+        match name_parts(name).as_slice() {
+            [bare] if views.contains(&bare.to_ascii_lowercase()) => Err(Error::input(format!(
+                "{bare} is a temporary view, which can only be queried; for a table of that name write {namespace}.{bare}"
+            ))),
+            _ => self.table_in(&namespace, name),
+        }
+    }
+
+    /// The table that a name means, which need not exist. Letter case counts only between tables that differ in it.
+    pub(crate) fn table_in(&self, namespace: &str, name: &ObjectName) -> Result<Table> {
         let names = match name_parts(name).as_slice() {
-            [table] => vec![format!("{}.{table}", self.scope.lock().namespace)],
+            [table] => vec![format!("{namespace}.{table}")],
             // The first of three parts is Spark's catalog, unless a namespace is nested so.
             parts @ [_, _, _, ..] => vec![parts[1..].join("."), parts.join(".")],
             parts => vec![parts.join(".")],

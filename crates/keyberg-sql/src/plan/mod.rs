@@ -1,6 +1,7 @@
 //! Turns the queries of one statement into DataFusion's plans.
 
 mod relations;
+mod sets;
 mod spellings;
 
 use std::sync::Arc;
@@ -18,9 +19,11 @@ use keyberg_table::View;
 pub(crate) use relations::relation;
 pub(crate) use spellings::Spellings;
 
+use self::sets::Purpose;
 use crate::Session;
 use crate::error::Ours;
-use crate::spark::coercion;
+use crate::session::Names;
+use crate::spark::bound;
 
 pub(crate) struct Planner<'a> {
     pub session: &'a Session,
@@ -32,6 +35,8 @@ pub(crate) struct Planner<'a> {
     /// The snapshot of each table that the statement reads.
     pub views: Vec<(TableName, Arc<View>)>,
     relations: Arc<MemorySchemaProvider>,
+    /// What bare names mean at this place in the query.
+    names: Names,
     /// The names that WITH has defined at this place in the query.
     common_tables: Vec<String>,
     /// The WITH clauses of the queries around this place.
@@ -50,7 +55,8 @@ impl<'a> Planner<'a> {
         state.register_catalog_list(Arc::new(catalogs));
         state.mark_start_execution();
         let (spellings, written, views, common_tables, withs, expanding) = Default::default();
-        Ok(Self { session, state, spellings, written, views, relations, common_tables, withs, expanding })
+        let names = session.scope.lock().names();
+        Ok(Self { session, state, spellings, written, views, relations, names, common_tables, withs, expanding })
     }
 
     /// A planner for the query of this view, which must not read itself.
@@ -59,11 +65,21 @@ impl<'a> Planner<'a> {
     }
 
     /// The plan of a query, with its columns' names in lower case.
-    pub fn query(&mut self, mut query: Query) -> Result<LogicalPlan> {
+    pub fn query(&mut self, query: Query) -> Result<LogicalPlan> {
+        self.plan(query, Purpose::Read)
+    }
+
+    /// Like [`Self::query`], for the rows of an INSERT.
+    pub fn inserted(&mut self, query: Query) -> Result<LogicalPlan> {
+        self.plan(query, Purpose::Insert)
+    }
+
+    fn plan(&mut self, mut query: Query, purpose: Purpose) -> Result<LogicalPlan> {
         self.resolve(&mut query)?;
         self.spellings.rewrite(&mut query)?;
+        sets::rewrite(&self.state, &mut query, purpose)?;
         let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(query))));
-        let plan = futures::executor::block_on(self.state.statement_to_plan(statement)).and_then(coercion::in_plan);
+        let plan = futures::executor::block_on(self.state.statement_to_plan(statement)).and_then(bound::in_plan);
         // Until its casts are explicit, a plan's types may not be those of its rows.
         self.state.analyzer().execute_and_check(plan.ours()?, self.state.config_options(), |_, _| {}).ours()
     }

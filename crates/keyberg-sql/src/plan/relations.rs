@@ -85,9 +85,8 @@ impl Planner<'_> {
         if quote == Some('`') || (is_bare && self.common_tables.contains(&last)) {
             return Ok(());
         }
-        let view = self.session.scope.lock().views.get(&last).filter(|_| is_bare).cloned();
-        if let Some(query) = view {
-            let (subquery, alias) = (Box::new(self.expand(&last, query)?), alias.take().or(Some(aliased(&last))));
+        if is_bare && self.names.views.contains(&last) {
+            let (subquery, alias) = (Box::new(self.expand(&last)?), alias.take().or(Some(aliased(&last))));
             *factor = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
             return Ok(());
         }
@@ -104,15 +103,17 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn expand(&mut self, view: &str, mut query: Query) -> Result<Query> {
+    fn expand(&mut self, view: &str) -> Result<Query> {
         if self.expanding.iter().any(|outer| outer == view) {
             return Err(Error::input(format!("view {view} would read itself; give it another name")));
         }
-        let outer = std::mem::take(&mut self.common_tables);
+        let defined = self.session.scope.lock().views.get(view).cloned();
+        let (mut query, names) = defined.ok_or_else(|| Error::not_found(format!("view {view} has been dropped")))?;
+        let outer = (std::mem::take(&mut self.common_tables), std::mem::replace(&mut self.names, names));
         self.expanding.push(view.into());
         self.resolve(&mut query)?;
         self.expanding.pop();
-        self.common_tables = outer;
+        (self.common_tables, self.names) = outer;
         Ok(query)
     }
 
@@ -149,7 +150,7 @@ impl Planner<'_> {
     }
 
     fn register_table(&mut self, name: &ObjectName, version: Option<TableVersion>) -> Result<String> {
-        let table = self.session.table(name)?;
+        let table = self.session.table_in(&self.names.namespace, name)?;
         let pinned = self.views.iter().find(|(known, _)| known == table.name()).map(|(_, view)| view.clone());
         let view = match (&version, pinned) {
             (None, Some(view)) => view,

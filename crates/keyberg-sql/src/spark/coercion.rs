@@ -4,9 +4,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::expr_fn::floor;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast, lit, try_cast};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit, try_cast};
 use keyberg::pipeline::unreadable;
 use keyberg::{ReadOptions, is_uuid};
 use keyberg_input::cast_exact;
@@ -18,26 +16,11 @@ const UNIFYING: [&str; 8] = ["coalesce", "nvl", "nvl2", "nullif", "greatest", "l
 /// Holds any long, and a fraction of nanoseconds.
 const EXACT: DataType = DataType::Decimal128(28, 9);
 
-pub(crate) fn in_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut has_changed = false;
-    let rewritten = plan.transform_up_with_subqueries(|node| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let node = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            in_expr(expr, &schema).map(|expr| expr.update_data(|expr| name.restore(expr)))
-        })?;
-        has_changed |= node.transformed;
-        if has_changed { node.data.recompute_schema().map(Transformed::yes) } else { Ok(node) }
-    });
-    rewritten.map(|plan| plan.data)
-}
-
-pub(crate) fn in_expr(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    expr.transform_up(|expr| {
-        uuids_in_list(expr, schema)?
-            .transform_data(|expr| decimals_as_doubles(expr, schema))?
-            .transform_data(|expr| Ok(cast_in_seconds(&expr, schema).map_or(Transformed::no(expr), Transformed::yes)))
-    })
+/// Rewrites one node, whose children have been rewritten.
+pub(super) fn coerce(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    uuids_in_list(expr, schema)?
+        .transform_data(|expr| decimals_as_doubles(expr, schema))?
+        .transform_data(|expr| Ok(cast_in_seconds(&expr, schema).map_or(Transformed::no(expr), Transformed::yes)))
 }
 
 /// Where a float meets a decimal, as in `coalesce(score, 0.0)`, Spark makes doubles of both. DataFusion would make

@@ -1,8 +1,12 @@
 //! Makes DataFusion's expressions mean what Spark's do.
 
-pub(crate) mod coercion;
+pub(crate) mod bound;
+mod coercion;
 mod functions;
+mod membership;
 mod rewrite;
+mod simplify;
+pub(crate) mod zeros;
 
 use std::sync::Arc;
 
@@ -16,7 +20,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit, w
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
 use datafusion_spark::SessionStateBuilderSpark;
-pub(crate) use rewrite::rewrite;
+pub(crate) use rewrite::{convert, rewrite};
+pub(crate) use simplify::simplify;
 
 use self::coercion::as_uuid;
 
@@ -36,7 +41,7 @@ pub(crate) fn config() -> SessionConfig {
 
 pub(crate) fn state(config: SessionConfig) -> SessionStateBuilder {
     let builder = SessionStateBuilder::new().with_config(config).with_default_features().with_spark_features();
-    let mut builder = builder.with_type_planner(Arc::new(Spark));
+    let mut builder = builder.with_type_planner(Arc::new(Spark)).with_optimizer_rules(simplify::optimizer_rules());
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Spark));
     builder.scalar_functions().get_or_insert_default().extend(functions::all());
     // datafusion-spark's own averages decimals as doubles, which Spark does not.
@@ -99,6 +104,7 @@ fn divide(expr: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr
         return PlannerResult::Original(expr);
     };
     let RawBinaryExpr { op, left, right } = expr;
+    let right = zeros::unsigned(right, schema).data;
     let right = if divisor.is_numeric() { nullif(right, cast(lit(0), divisor.clone())) } else { right };
     PlannerResult::Planned(match op {
         BinaryOperator::Modulo => left % right,

@@ -74,6 +74,12 @@ pub(crate) fn rewrite(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
+/// Casts a value that has been rewritten.
+pub(crate) fn convert(value: &mut Expr, to: DataType) -> Result<()> {
+    *value = cast(take(value), to);
+    rewrite(value)
+}
+
 fn rewrite_call(expr: &mut Expr, name: &str) -> Result<()> {
     match (name, arguments(expr).as_mut_slice()) {
         ("current_timestamp" | "now", []) => *expr = timestamp(expression("now()")?),

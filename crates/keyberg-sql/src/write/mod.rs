@@ -17,7 +17,7 @@ use datafusion::arrow::datatypes::{SchemaRef, UInt64Type};
 use datafusion::logical_expr::LogicalPlan;
 pub(crate) use explain::explain;
 use keyberg::pipeline::{Budget, Edit, EditKind, Entry, RowAt, Shelf};
-use keyberg::{Control, Report, Result};
+use keyberg::{Control, Report, Result, Table};
 
 use self::apply::Applier;
 use self::pairs::Pairer;
@@ -27,15 +27,14 @@ use crate::Session;
 use crate::parse::{Action, Write};
 use crate::plan::Planner;
 
-pub(crate) fn run(session: &Session, statement: Write, control: &Control) -> Result<Report> {
+pub(crate) fn run(session: &Session, table: &Table, statement: Write, control: &Control) -> Result<Report> {
     let (name, mode) = match statement.action {
         Action::Insert { .. } => ("insert", "write.delete.mode"),
         Action::Update { .. } => ("update", "write.update.mode"),
         Action::Delete { .. } => ("delete", "write.delete.mode"),
         Action::Merge(_) => ("merge into", "write.merge.mode"),
     };
-    let (table, session) = (session.table(&statement.name)?, session.clone());
-    let target = table.name().clone();
+    let (session, target) = (session.clone(), table.name().clone());
     // The source may read the table too, so each attempt plans and runs it anew.
     let attempt = move |edit: &Edit<'_>| {
         let mut planner = Planner::new(&session)?;

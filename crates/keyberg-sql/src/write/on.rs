@@ -9,6 +9,7 @@ use keyberg::Result;
 use super::program::Program;
 use crate::error::Ours;
 use crate::formula::{Formula, columns_of};
+use crate::spark::zeros::as_written;
 use crate::types::{can_fingerprint, stored_type};
 
 /// A value of the stored row equals a value of the source row.
@@ -66,17 +67,17 @@ impl On {
 }
 
 /// The sides of `a = b`, `a <=> b` or `a = b OR (a IS NULL AND b IS NULL)`, and whether NULLs match.
-fn sides(expr: &Expr) -> Option<(&Expr, &Expr, bool)> {
+fn sides(expr: &Expr) -> Option<(Expr, Expr, bool)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
     let or_both_null = |equal, nulls: &Expr| {
         let (a, b, _) = sides(equal)?;
         let tests = split_conjunction(nulls);
         let is_tested = |side: &Expr| tests.iter().any(|test| matches!(test, Expr::IsNull(of) if **of == *side));
-        (tests.len() == 2 && is_tested(a) && is_tested(b)).then_some((a, b, true))
+        (tests.len() == 2 && is_tested(&a) && is_tested(&b)).then_some((a, b, true))
     };
     match op {
-        Operator::Eq => Some((left, right, false)),
-        Operator::IsNotDistinctFrom => Some((left, right, true)),
+        Operator::Eq => Some((as_written(left), as_written(right), false)),
+        Operator::IsNotDistinctFrom => Some((as_written(left), as_written(right), true)),
         Operator::Or => or_both_null(left, right).or_else(|| or_both_null(right, left)),
         _ => None,
     }
@@ -88,7 +89,7 @@ fn equality(state: &SessionState, program: &Program, part: &Expr) -> Result<Opti
     if !can_fingerprint(&left.get_type(both).ours()?) {
         return Ok(None);
     }
-    for (stored_expr, source_expr) in [(left, right), (right, left)] {
+    for (stored_expr, source_expr) in [(&left, &right), (&right, &left)] {
         let (stored, source) = (Formula::new(state, stored_expr, both)?, Formula::new(state, source_expr, both)?);
         if stored.columns.last().is_some_and(|&at| at < width) && source.columns.iter().all(|&at| at >= width) {
             let is_column = match stored_expr {

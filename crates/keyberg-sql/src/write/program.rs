@@ -66,7 +66,7 @@ impl Program {
         query: &Query,
         overwrites: bool,
     ) -> Result<Self> {
-        let source = numbered(planner.query(query.clone())?)?;
+        let source = numbered(planner.inserted(query.clone())?)?;
         let positions = match (named.len(), source.schema().fields().len()) {
             (0, values) => target.in_order(values)?,
             (names, values) if names == values => {

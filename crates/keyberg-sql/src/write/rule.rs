@@ -112,6 +112,14 @@ fn inputs(cells: &[Cell]) -> Vec<usize> {
     cells.iter().enumerate().flat_map(of_cell).collect()
 }
 
+/// The cause may end in advice about the flags of commands that read files, which `sql` lacks.
+fn misfit(cause: keyberg_input::Error) -> Error {
+    let cause = cause.to_string();
+    let fault =
+        cause.rsplit_once("; ").filter(|(_, advice)| advice.contains(" --")).map_or(&*cause, |(fault, _)| fault);
+    Error::input(format!("a value does not fit: {fault}; CAST or round it if that is meant"))
+}
+
 /// The new rows, in the table's columns.
 pub(super) fn build(target: &Target, cells: &[Cell], rows: &mut Rows<'_>) -> Result<RecordBatch> {
     rows.load(&inputs(cells))?;
@@ -121,9 +129,7 @@ pub(super) fn build(target: &Target, cells: &[Cell], rows: &mut Rows<'_>) -> Res
         let default = target.columns.fields()[at].write_default.as_ref().and_then(Scalar::from_literal);
         Ok(match (cell, default) {
             (Cell::Assigned(formula), _) => {
-                let values = cast_exact(&rows.values(formula)?, field, &ReadOptions::default()).map_err(|cause| {
-                    Error::input(format!("a value does not fit: {cause}. CAST or round it if that is meant"))
-                })?;
+                let values = cast_exact(&rows.values(formula)?, field, &ReadOptions::default()).map_err(misfit)?;
                 let is_left_to_us = values.null_count() > 0 && keyed.is_some_and(|keyed| keyed.filled.contains(&at));
                 if is_left_to_us { Arc::new(NullArray::new(count)) } else { values }
             }

@@ -57,6 +57,21 @@ fn a_normalised_key_is_unique_in_any_spelling_and_compared_exactly() {
 }
 
 #[test]
+fn a_refused_spelling_is_told_the_on_clause_that_finds_it() {
+    let lake = Lake::new(
+        "CREATE TABLE t (k STRING PRIMARY KEY) OPTIONS (normalize 'trim,upper'); INSERT INTO t VALUES (' ab ')",
+    );
+    let merge = |on| {
+        format!(
+            "MERGE INTO t USING (SELECT 'ab' AS k) s ON {on} WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        )
+    };
+    let advised = "upper(trim(t.k)) = upper(trim(s.k))";
+    lake.refuses(&merge("t.k = s.k"), advised);
+    assert_eq!(lake.write(&merge(advised)).counts.updated, 1);
+}
+
+#[test]
 fn keys_are_guarded_without_an_index() {
     let lake = Lake::new(
         "CREATE TABLE t (id INT PRIMARY KEY) TBLPROPERTIES ('keyberg.index.enabled' = 'false'); INSERT INTO t VALUES (1)",

@@ -5,6 +5,7 @@ mod conditions;
 mod definitions;
 mod keys;
 mod merge;
+mod nulls;
 mod pruning;
 mod queries;
 mod skew;

@@ -53,6 +53,10 @@ fn each_tier_prunes_and_says_so() {
     let lake = days("PARTITIONED BY (days(ts))");
     lake.explains("SELECT id FROM t WHERE ts >= '2024-01-09'", "10 files: 8 pruned by partition, 2 read");
     lake.explains("SELECT id FROM t WHERE id BETWEEN 10 AND 20", "9 pruned by min/max, 1 read");
+    lake.explains(
+        "SELECT id FROM t WHERE id IN (1, 2, 3, 4) AND id NOT IN (4, 5, 6, 7)",
+        "9 pruned by min/max, 1 read",
+    );
     lake.explains("SELECT id FROM t WHERE code = xxhash64(77L)", "9 pruned by blooms, 1 read");
     lake.explains("SELECT id FROM t WHERE tag = string(xxhash64(77L))", "9 pruned by blooms, 1 read");
     lake.explains("SELECT id FROM t WHERE line = 1", "columns [id, line]");

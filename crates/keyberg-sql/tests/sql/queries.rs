@@ -41,6 +41,34 @@ fn views_follow_their_tables_and_with_shadows_in_order() {
 }
 
 #[test]
+fn the_names_in_a_view_keep_their_meaning() {
+    let lake = Lake::new(
+        "CREATE TABLE t AS SELECT 1 AS a; CREATE TABLE other.t AS SELECT 2 AS a; CREATE TEMP VIEW v AS SELECT * FROM t",
+    );
+    assert_eq!(lake.rows("USE other; SELECT * FROM v, t"), "1,2");
+    assert_eq!(lake.rows("CREATE TEMP VIEW t AS SELECT a * 10 AS a FROM t; SELECT * FROM v, t"), "1,20");
+    lake.refuses("CREATE TEMP VIEW w AS SELECT * FROM t; DROP VIEW t; SELECT * FROM w", "view t has been dropped");
+}
+
+#[test]
+fn both_zeros_are_equal() {
+    for kind in ["DOUBLE", "FLOAT"] {
+        let lake = Lake::new(&format!(
+            "CREATE TABLE t (b {kind} PRIMARY KEY) PARTITIONED BY (b); INSERT INTO t VALUES ('-0.0'), ('1')"
+        ));
+        let conditions = ["b = 0", "b <=> 0.0", "b IN (0, 2, 3, 4)", "b BETWEEN 0 AND 0.5", "b >= 0 AND b < 1"];
+        for condition in conditions.into_iter().chain(["b IN (SELECT 0e0)", "1 / b IS NULL"]) {
+            assert_eq!(lake.rows(&format!("SELECT b FROM t WHERE {condition}")), "-0.0", "{condition}");
+        }
+        assert_eq!(lake.rows("SELECT count(*) FROM (SELECT 0e0 AS z) WHERE z IN (SELECT b FROM t)"), "1");
+        assert_eq!(lake.rows("SELECT b < 0, count(*) FROM t GROUP BY ROLLUP (b < 0)"), "NULL,2; false,2");
+        let merge = "MERGE INTO t USING (SELECT 0e0 AS b) s ON t.b = s.b WHEN MATCHED AND t.b >= 0 THEN DELETE";
+        lake.explains(merge, "by key");
+        assert_eq!(lake.write(merge).counts.deleted, 1);
+    }
+}
+
+#[test]
 fn earlier_snapshots_are_read_with_their_own_columns() {
     let lake = Lake::new("CREATE TABLE t (a INT)");
     let first = lake.write("INSERT INTO t VALUES (1)").snapshot_id.unwrap();
@@ -83,6 +111,9 @@ fn what_is_not_supported_is_refused_rather_than_ignored() {
     lake.refuses("BEGIN; DELETE FROM t", "no transactions");
     lake.refuses("DELETE FROM t WHERE a = 1 LIMIT 1", "the end of the statement");
     lake.refuses("INSERT OVERWRITE t PARTITION (a = 1) SELECT 1", "PARTITION");
+    lake.refuses("SELECT a FROM t EXCEPT ALL SELECT 1 UNION ALL SELECT 2", "EXCEPT ALL is not supported");
+    lake.refuses("SELECT * FROM (SELECT a FROM t INTERSECT ALL SELECT 1)", "INTERSECT ALL is not supported");
+    lake.refuses("SELECT a FROM t WHERE a > ALL (SELECT 1)", "min or max");
     lake.refuses("SELECT * FROM t TABLESAMPLE (10 PERCENT)", "TABLESAMPLE");
     lake.refuses("SELECT date_format(current_timestamp(), 'QQ')", "date pattern");
     lake.refuses(&format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), "nested too deeply");

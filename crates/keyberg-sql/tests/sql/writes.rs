@@ -27,7 +27,7 @@ fn insert_update_and_delete_work_with_a_key_or_without() {
 fn values_that_do_not_fit_are_refused() {
     let lake = Lake::new("CREATE TABLE t (id INT, amount DECIMAL(6, 2) NOT NULL); INSERT INTO t VALUES (1, 1.25)");
     lake.refuses("INSERT INTO t VALUES (3000000000, 1)", "does not fit");
-    lake.refuses("UPDATE t SET amount = amount * 1.1", "does not fit");
+    lake.refuses("UPDATE t SET amount = amount * 1.1", "without rounding; CAST or round it");
     lake.refuses("UPDATE t SET id = 'one'", "does not fit");
     lake.refuses("UPDATE t SET amount = NULL", "NOT NULL");
     lake.refuses("UPDATE t SET id = 1, ID = 2", "two values");
@@ -35,6 +35,38 @@ fn values_that_do_not_fit_are_refused() {
     lake.refuses("INSERT INTO t VALUES (1)", "takes 2");
     lake.run("UPDATE t SET amount = round(amount * 1.1, 2)");
     assert_eq!(lake.rows("SELECT * FROM t"), "1,1.38");
+}
+
+#[test]
+fn a_value_is_not_changed_by_the_other_rows_of_values() {
+    let lake = Lake::new("CREATE TABLE t (id BIGINT, v STRING, d DOUBLE)");
+    lake.run(
+        "INSERT INTO t VALUES (9007199254740993, '007', 1e-20), (2e0, 5, 0.5), (3, 1.50, 1e20),
+             (4, NULL, CAST('NaN' AS DOUBLE)), (5, -1, -2)",
+    );
+    assert_eq!(lake.rows("SELECT * FROM t"), "2,5,0.5; 3,1.50,1e20; 4,NULL,NaN; 5,-1,-2.0; 9007199254740993,007,1e-20");
+    lake.run(
+        "TRUNCATE TABLE t;
+         MERGE INTO t USING (VALUES (1, '007', 1e-20), (2, 5, 0.5), (3, NULL, 1e20)) s(id, v, d) ON t.id = s.id
+         WHEN NOT MATCHED THEN INSERT *",
+    );
+    assert_eq!(lake.rows("SELECT * FROM t"), "1,007,1e-20; 2,5,0.5; 3,NULL,1e20");
+}
+
+#[test]
+fn a_temporary_view_is_never_taken_for_the_table_that_it_hides() {
+    let lake = Lake::new("CREATE TEMP VIEW t AS SELECT 1 AS a; CREATE TABLE t AS SELECT a + 1 AS a FROM t");
+    for statement in [
+        "DELETE FROM T",
+        "UPDATE t SET a = 0",
+        "INSERT OVERWRITE t VALUES (0)",
+        "MERGE INTO t USING (SELECT 2 AS a) s ON t.a = s.a WHEN MATCHED THEN DELETE",
+        "ALTER TABLE t ADD COLUMN b INT",
+        "DROP TABLE t PURGE",
+    ] {
+        lake.refuses(statement, "is a temporary view");
+    }
+    assert_eq!(lake.rows("INSERT INTO default.t SELECT * FROM t; SELECT * FROM default.t"), "1; 2");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use arrow::array::{Array, RecordBatch};
 use arrow::buffer::NullBuffer;
+use keyberg_hash::{Case, Normalize};
 use keyberg_lookup::{Entry, ProbeBuilder, Sorter, key_groups};
 use keyberg_table::{RowAt, View};
 use parking_lot::Mutex;
@@ -64,12 +65,31 @@ impl<'a> Claims<'a> {
                     let key = keyed.describe_key(&widen(&values.chunk(at.file())?)?, at.position() as usize);
                     return Err(Error::input(match staying {
                         0 => format!("key {key} would get {} rows; keep one row for each key", group.incoming.len()),
-                        _ => format!("the table already has key {key}; MERGE on the whole key updates its row"),
+                        _ => format!("the table already has key {key}; {}", way_to_update(keyed.identity.normalize)),
                     }));
                 }
             }
             Ok(())
         };
         edit.locate(keyed, &entries, most, &describe, check).map(drop)
+    }
+}
+
+/// SQL's `=` compares spellings, so ON has to normalise a key as the table does.
+fn way_to_update(normalize: Normalize) -> String {
+    let normalized = |column: &str| {
+        let trimmed = if normalize.trim { format!("trim({column})") } else { column.into() };
+        match normalize.case {
+            Some(Case::Upper) => format!("upper({trimmed})"),
+            Some(Case::Lower) => format!("lower({trimmed})"),
+            None => trimmed,
+        }
+    };
+    let advice = "MERGE on the whole key updates its row";
+    match normalize.is_none() {
+        true => advice.into(),
+        false => {
+            format!("{advice}, in any spelling if ON compares text as {} = {}", normalized("t.k"), normalized("s.k"))
+        }
     }
 }
