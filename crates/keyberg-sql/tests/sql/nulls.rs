@@ -44,6 +44,9 @@ fn in_a_subquery_is_null_when_a_null_might_have_matched() {
         assert_truth(&lake, &format!("{tested} NOT IN ({subquery})"), is_not_in);
     }
     assert_truth(&lake, "EXISTS (SELECT count(*) FROM n m WHERE m.v = n.v)", "ttt");
+    assert_truth(&lake, "EXISTS (SELECT 1 FROM n m WHERE m.v = n.v HAVING count(*) = 0)", "fft");
+    assert_truth(&lake, "NOT EXISTS (SELECT 1 FROM n m WHERE m.v = n.v HAVING max(m.id) > 1)", "tft");
+    lake.refuses("DELETE FROM n WHERE 0 IN (SELECT count(*) FROM n m WHERE m.v = n.v HAVING true)", "use EXISTS");
     assert_truth(&lake, "v = ANY (SELECT 'a')", "tfn");
     assert_truth(&lake, "v <> ALL (SELECT 'a')", "ftn");
     assert_eq!(lake.rows("SELECT v FROM n GROUP BY v HAVING v NOT IN (SELECT 'a')"), "b");
