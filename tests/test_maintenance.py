@@ -126,6 +126,19 @@ def test_a_pyiceberg_table_gets_no_upkeep_and_can_be_maintained(warehouse):
     assert_same_rows(catalog.load_table("a.t").scan().to_arrow(), upserted(*batches))
 
 
+def test_keep_last_counts_past_a_snapshot_that_pyiceberg_expired(warehouse):
+    catalog, batch = warehouse.sql_catalog(), pa.Table.from_pylist(rows(range(1), 0))
+    catalog.create_namespace("a")
+    table = catalog.create_table("a.t", batch.schema)
+    for _ in range(6):
+        table.append(batch)
+    ids = [snapshot.snapshot_id for snapshot in table.snapshots()]
+    table.maintenance.expire_snapshots().by_id(ids[3]).commit()
+    assert warehouse.json("expire", "a.t", "--keep-last", "100")["snapshots"] == []
+    assert warehouse.json("expire", "a.t", "--keep-last", "4")["snapshots"] == ids[:1]
+    assert warehouse.json("expire", "a.t", "--keep-last", "3")["snapshots"] == ids[1:2]
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_spark_table_is_compacted_sorted_and_written_to_again(warehouse, spark_writer, version):
     sql, lineage = spark_writer.sql, ", _row_id, _last_updated_sequence_number" if version == 3 else ""

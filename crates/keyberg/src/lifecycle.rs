@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::definition::{Keyed, SOURCE};
+use crate::maintenance::Others;
 use crate::pipeline::Preparation;
 use crate::schema::Draft;
 use crate::{ColumnInfo, Error, ErrorKind, Input, Job, KeyOptions, Merge, Result, Table, TableOptions, WriteOptions};
@@ -56,6 +57,8 @@ pub struct Dropped {
     pub metadata_location: Option<String>,
     /// The files that a purge deleted.
     pub files_deleted: u64,
+    /// The imported files that a purge left.
+    pub warnings: Vec<String>,
 }
 
 impl Table {
@@ -93,8 +96,25 @@ impl Table {
                     "{location} is not a metadata file; name the newest *.metadata.json"
                 )));
             }
+            table.refuse_second_name(&location)?;
             Ok(TableChange::new(table, &table.warehouse.catalog.register(table.name(), &location)?, true))
         })
+    }
+
+    /// Writes delete old files without asking other tables, so two names for one table would break each other.
+    fn refuse_second_name(&self, metadata_location: &str) -> Result<()> {
+        // The catalog reports a bad file, and a REST server may read one that we may not.
+        let Ok(metadata) = self.warehouse.storage.read(metadata_location).and_then(|text| Metadata::parse(&text))
+        else {
+            return Ok(());
+        };
+        match Others::of(self, &metadata)?.twin()? {
+            Some(twin) => Err(Error::input(format!(
+                "the catalog has this table already, as {twin}, and two names would delete each other's files; \
+                 to rename it, `drop {twin}` first, and to copy its rows, merge table:{twin} into a new table"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Removes the table from the catalog, and keeps its files.
@@ -105,7 +125,7 @@ impl Table {
                 loaded => Some(loaded?.metadata_location),
             };
             table.warehouse.catalog.drop_table(table.name())?;
-            Ok(Dropped { table: table.name().to_string(), metadata_location, files_deleted: 0 })
+            Ok(Dropped { table: table.name().to_string(), metadata_location, files_deleted: 0, warnings: Vec::new() })
         })
     }
 }

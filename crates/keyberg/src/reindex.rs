@@ -14,6 +14,7 @@ impl Table {
     pub fn reindex(&self) -> Job<Health> {
         self.job(|table, control| -> Result<Health> {
             let view = table.view(&table.load()?)?;
+            table.warehouse.catalog.check_owner(view.metadata())?;
             let identity = &table.keyed(&view)?.identity;
             if !index::is_enabled(view.metadata())? {
                 return Err(Error::input(format!(

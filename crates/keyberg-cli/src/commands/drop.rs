@@ -1,7 +1,7 @@
 use clap::Args;
 
 use crate::failure::Result;
-use crate::output::count;
+use crate::output::{count, warn};
 use crate::session::Session;
 
 /// Remove a table from the catalog, keeping its files unless told otherwise
@@ -19,6 +19,7 @@ impl DropTable {
     pub fn run(self, session: &Session) -> Result {
         let table = session.table(&self.table)?;
         let done = if self.purge { table.purge() } else { table.drop_table() }.wait()?;
+        warn(&done.warnings);
         session.show(&done, |done| match &done.metadata_location {
             Some(location) => format!("{}: dropped; its files remain, and `register` takes {location}", done.table),
             None => format!("{}: dropped; {} deleted", done.table, count(done.files_deleted, "file")),

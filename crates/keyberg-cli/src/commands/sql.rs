@@ -75,7 +75,10 @@ impl Sql {
             }
             Outcome::Changed(done) => session
                 .show(&done, |done| format!("{}: {}", done.table, if done.changed { "done" } else { "no change" })),
-            Outcome::Dropped(done) => session.show(&done, |done| format!("{}: dropped", done.table)),
+            Outcome::Dropped(done) => {
+                warn(&done.warnings);
+                session.show(&done, |done| format!("{}: dropped", done.table))
+            }
             Outcome::Done => Ok(()),
         }
     }

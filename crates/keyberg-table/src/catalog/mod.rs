@@ -3,6 +3,7 @@
 mod hint;
 mod name;
 mod open;
+mod owner;
 mod pointer;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -79,6 +80,11 @@ pub trait Catalog: Send + Sync + Debug {
     ///
     /// An error's kind is `OutcomeUnknown` exactly when the commit may have happened.
     fn commit(&self, name: &TableName, base: Base<'_>, updates: &[Update], files: Vec<Pending>) -> Result<Outcome>;
+
+    /// Refuses a table whose files belong to another local warehouse, such as the one that this is a copy of.
+    fn check_owner(&self, _metadata: &Metadata) -> Result<()> {
+        Ok(())
+    }
 
     /// Adds an existing table under a new name.
     fn register(&self, name: &TableName, metadata_location: &str) -> Result<Version>;

@@ -7,7 +7,7 @@ use super::Catalog;
 use super::hint::HintPointers;
 use super::pointer::{PointerCatalog, Pointers};
 use super::sql::SqlPointers;
-use super::sqlite::Sqlite;
+use super::sqlite::{CATALOG_FILE, Sqlite};
 use crate::storage::{Location, Storage, join};
 use crate::{Error, Result};
 
@@ -18,7 +18,7 @@ pub fn open(warehouse: &str, catalog: Option<&str>, storage: &Storage) -> Result
         return if storage.is_remote(&folder) {
             with_pointers(HintPointers::new(folder, storage), warehouse, storage)
         } else {
-            sqlite(&join(&folder, "catalog.db"), warehouse, storage)
+            sqlite(&join(&folder, CATALOG_FILE), warehouse, storage)
         };
     };
     // JDBC and SQLAlchemy spell the same databases `jdbc:postgresql:` and `postgresql+psycopg2:`.

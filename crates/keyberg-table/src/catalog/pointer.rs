@@ -1,14 +1,15 @@
 //! Catalogs that only keep a pointer to each table's metadata file, and leave writing the file to us.
 
 use std::fmt::Debug;
+use std::path::Path;
 use std::sync::Arc;
 
 use uuid::Uuid;
 
 use super::open::absolute;
-use super::{Base, Catalog, Outcome, TableName, Version, name_is_taken, no_such_table};
+use super::{Base, Catalog, Outcome, TableName, Version, name_is_taken, no_such_table, owner};
 use crate::metadata::{Metadata, Update};
-use crate::storage::{Durability, Pending, Storage, Tag};
+use crate::storage::{Durability, Pending, Storage, Tag, is_inside};
 use crate::{ErrorKind, Result};
 
 pub(super) const METADATA_SUFFIX: &str = ".metadata.json";
@@ -35,6 +36,11 @@ pub(super) trait Pointers: Send + Sync + Debug {
     /// Runs while a commit's files are on their way, and returns `false` if its swap must not be tried.
     fn prepare(&self, _name: &TableName, _expected: Option<&Pointer>) -> Result<bool> {
         Ok(true)
+    }
+
+    /// The local file that holds them all, if there is one.
+    fn file(&self) -> Option<&Path> {
+        None
     }
 
     /// The only folder in which this table's pointer can name a file, if there is such a limit.
@@ -179,6 +185,9 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
 
     fn commit(&self, name: &TableName, base: Base<'_>, updates: &[Update], files: Vec<Pending>) -> Result<Outcome> {
         let Version { metadata, metadata_location, storage, tag } = base.version();
+        if !is_inside(metadata.location(), &self.warehouse) {
+            self.check_owner(metadata)?;
+        }
         let mut next = metadata.apply(updates)?;
         let (expected, mut obsolete) = match base {
             Base::Staged(_) => (None, Vec::new()),
@@ -193,6 +202,10 @@ impl<P: Pointers> Catalog for PointerCatalog<P> {
         }
         let committed = self.publish(name, expected.as_ref(), next, storage, files)?;
         Ok(committed.inspect(|_| discard(storage, &obsolete)).map_or(Outcome::Lost, Outcome::Committed))
+    }
+
+    fn check_owner(&self, metadata: &Metadata) -> Result<()> {
+        owner::check(metadata, self.pointers.file(), &self.storage)
     }
 
     fn register(&self, name: &TableName, metadata_location: &str) -> Result<Version> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
+use std::path::Path;
 
 use super::TableName;
 use super::pointer::{Pointer, Pointers};
@@ -46,6 +47,11 @@ pub(super) type Row = HashMap<String, String>;
 
 /// A connection to SQLite or PostgreSQL.
 pub(super) trait Database: Send + Sync + Debug {
+    /// The file that it is, if it is one.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
     /// Runs a query. A database without our tables has no rows, and is left as it is.
     fn query(&self, statement: Statement<'_>) -> Result<Vec<Row>>;
 
@@ -77,6 +83,10 @@ impl<D: Database> SqlPointers<D> {
 }
 
 impl<D: Database> Pointers for SqlPointers<D> {
+    fn file(&self) -> Option<&Path> {
+        self.database.file()
+    }
+
     fn list(&self) -> Result<Vec<TableName>> {
         let name = |row: Row| Some(TableName::listed(row.get("table_namespace")?, row.get("table_name")?));
         Ok(self.tables((LIST, &[&self.catalog_name]))?.filter_map(name).collect())

@@ -1,6 +1,6 @@
 //! The SQLite file of a local warehouse.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -10,6 +10,8 @@ use super::sql::{CREATE_TABLES, Database, Row, Statement};
 use crate::storage::create_durable_folder;
 use crate::{Error, ErrorKind, Result};
 
+/// Its name in the warehouse's folder.
+pub(super) const CATALOG_FILE: &str = "catalog.db";
 /// About a minute of waiting for another program's lock.
 const MAX_WAITS: i32 = 60_000;
 
@@ -89,6 +91,10 @@ fn begin<'a>(
 }
 
 impl Database for Sqlite {
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
     fn query(&self, statement: Statement<'_>) -> Result<Vec<Row>> {
         if !self.path.try_exists().map_err(|cause| Error::io("find", self.path.display(), cause))? {
             return Ok(Vec::new());

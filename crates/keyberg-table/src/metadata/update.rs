@@ -153,12 +153,16 @@ impl Metadata {
         let format = if self.format_version >= 3 { FormatVersion::V3 } else { FormatVersion::V2 };
         self.schema().check_format_compatibility(format)?;
         let partitioned = self.spec().fields().iter().filter(|field| field.transform != Transform::Void);
-        let sorted = self.sort_order().fields.iter().map(|field| field.source_id);
-        match partitioned.map(|field| field.source_id).chain(sorted).find(|id| self.schema().field_by_id(*id).is_none())
-        {
-            Some(id) => Err(Error::input(format!("cannot drop field {id}: the table is partitioned or sorted by it"))),
-            None => Ok(()),
-        }
+        let partitioned = partitioned.map(|field| (field.source_id, "--partition-by"));
+        let sorted = self.sort_order().fields.iter().map(|field| (field.source_id, "--sort-by"));
+        let Some((id, flag)) = partitioned.chain(sorted).find(|(id, _)| self.schema().field_by_id(*id).is_none())
+        else {
+            return Ok(());
+        };
+        let name = self.field_in_any_schema(id).map_or_else(|| id.to_string(), |field| field.name.clone());
+        Err(Error::input(format!(
+            "cannot drop column {name}: the table is partitioned or sorted by it; first run `alter {flag} ''`"
+        )))
     }
 
     fn set_spec(&mut self, spec: &UnboundPartitionSpec) -> Result<()> {

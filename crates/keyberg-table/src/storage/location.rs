@@ -50,6 +50,20 @@ pub fn canonical(location: &str) -> String {
     spelling
 }
 
+/// Whether a location is `folder` or lies below it, going by its spelling alone.
+///
+/// ```
+/// use keyberg_table::storage::is_inside;
+/// assert!(is_inside("file:///lake/t/a", "/lake/t/"));
+/// assert!(!is_inside("/lake/t2/a", "/lake/t") && !is_inside("/lake/t/../a", "/lake/t"));
+/// ```
+pub fn is_inside(location: &str, folder: &str) -> bool {
+    let is_below = |rest: &str| rest.is_empty() || rest.starts_with('/') && !rest.contains("/../");
+    // Most locations are spelled as their folder is.
+    location.strip_prefix(folder).is_some_and(is_below)
+        || canonical(location).strip_prefix(&canonical(folder)).is_some_and(is_below)
+}
+
 /// The location of `name` inside `folder`.
 pub fn join(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.trim_end_matches('/'))

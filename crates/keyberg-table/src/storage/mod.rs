@@ -30,7 +30,7 @@ pub use backend::{Backend, Durability, Object, Precondition, RangeReader, Sink, 
 use coalesce::Coalescing;
 pub(crate) use fsync::create_durable_folder;
 pub(crate) use location::Location;
-pub use location::{canonical, join};
+pub use location::{canonical, is_inside, join};
 pub use meter::Usage;
 use meter::{Meter, Metered};
 use options::Options;

@@ -7,7 +7,8 @@ use keyberg_table::catalog::Version;
 use keyberg_table::metadata::{Metadata, Snapshot};
 use serde::{Deserialize, Serialize};
 
-use super::reach::{IfMissing, Reach, Removed, check_collectable};
+use super::Others;
+use super::reach::{IfMissing, Reach, Removed, check_collectable, file_name};
 use super::retention::Retention;
 use crate::syntax::{parse_duration, parse_instant};
 use crate::{Error, Job, ReadOptions, Result, Table};
@@ -40,7 +41,7 @@ pub struct Expired {
     /// The files that nothing can reach any more.
     #[serde(flatten)]
     pub removed: Removed,
-    /// What went wrong without harm to the table.
+    /// The imported files that were left, and what went wrong without harm to the table.
     pub warnings: Vec<String>,
 }
 
@@ -65,9 +66,12 @@ pub(super) fn run(table: &Table, options: &ExpireOptions) -> Result<Expired> {
     }
     let (cutoff, dry_run) = (options.older_than.as_deref().map(parse_cutoff).transpose()?, options.dry_run);
     table.until_committed(|before| {
-        check_collectable(&before.metadata)?;
+        check_collectable(table, &before.metadata)?;
         let outlived = Retention::new(&before.metadata, cutoff, options.keep_last)?.outlived(&before.metadata)?;
         let (updates, mut after) = (outlived.updates(), before.clone());
+        if !updates.is_empty() {
+            Others::of(table, &before.metadata)?.refuse_twin()?;
+        }
         if dry_run {
             after.metadata = before.metadata.apply(&updates)?.into();
         } else if !updates.is_empty() {
@@ -79,7 +83,7 @@ pub(super) fn run(table: &Table, options: &ExpireOptions) -> Result<Expired> {
             after = committed;
         }
         let (removed, warnings) = match collect(table, &before.metadata, &after, dry_run) {
-            Ok(removed) => (removed, Vec::new()),
+            Ok(collected) => collected,
             Err(error) if dry_run => return Err(error),
             Err(error) => {
                 (Removed::default(), vec![format!("the snapshots are gone, and files are left for vacuum: {error}")])
@@ -98,16 +102,22 @@ pub(super) fn run(table: &Table, options: &ExpireOptions) -> Result<Expired> {
     })
 }
 
-/// Deletes the files that `before` could reach and `after` cannot.
-pub(crate) fn collect(table: &Table, before: &Metadata, after: &Version, dry_run: bool) -> Result<Removed> {
+/// Deletes the files that `before` could reach and `after` cannot, and warns of those that it leaves.
+pub(crate) fn collect(
+    table: &Table,
+    before: &Metadata,
+    after: &Version,
+    dry_run: bool,
+) -> Result<(Removed, Vec<String>)> {
     let Version { metadata, storage, .. } = after;
     let expired: Vec<_> = before.snapshots().iter().filter(|old| metadata.snapshot(old.id()).is_none()).collect();
     let Some(newest) = expired.iter().map(|snapshot| snapshot.sequence_number()).max() else {
-        return Ok(Removed::default());
+        return Ok(Default::default());
     };
     let cache = &table.warehouse.cache;
     let (mut kept, mut doomed) = (Reach::new(storage, cache), Reach::new(storage, cache));
-    kept.add_snapshots(metadata, &witnesses(metadata, newest)?, IfMissing::Fail)?;
+    let witnesses = witnesses(metadata, newest)?;
+    kept.add_snapshots(metadata, &witnesses, IfMissing::Fail)?;
     metadata.statistics_files().for_each(|(_, file)| _ = kept.add(file, 0));
     doomed.add_snapshots(before, &expired, IfMissing::Skip)?;
     // A segment that covers no expired file either may belong to a write in flight.
@@ -116,12 +126,16 @@ pub(crate) fn collect(table: &Table, before: &Metadata, after: &Version, dry_run
     let unrelated: HashSet<_> =
         Index::unreachable(&view, doomed.data.iter())?.into_iter().map(|(file, _)| file).collect();
     let segments = unneeded.into_iter().filter(|(file, _)| !unrelated.contains(file)).map(|(file, _)| (file, 0));
-    let files = doomed.files.into_iter().filter(|(name, _)| !kept.files.contains_key(name)).map(|(_, file)| file);
-    let removed = Removed::new(files.chain(segments));
+    // Only other engines add links to a table.
+    let is_all_ours = expired.iter().chain(&witnesses).all(|snapshot| is_own_work(snapshot).unwrap_or(false));
+    let needed = if is_all_ours { kept.names() } else { kept.names_through_links() };
+    doomed.files.retain(|location, _| !needed.contains(file_name(location)));
+    let warnings = Vec::from_iter(doomed.spare_imports(metadata));
+    let removed = Removed::new(doomed.files.into_values().chain(segments));
     if !dry_run {
         removed.delete(storage)?;
     }
-    Ok(removed)
+    Ok((removed, warnings))
 }
 
 /// The kept snapshots that must be read to find every file that any kept snapshot shares with an expired one.

@@ -108,6 +108,7 @@ impl Table {
 
 fn run(table: &Table, dry_run: bool, control: &Control) -> Result<Maintained> {
     let view = table.view(&table.load()?)?;
+    table.warehouse.catalog.check_owner(view.metadata())?;
     let needs = Needs::of(&view)?;
     let mut report =
         Maintained { table: table.name().to_string(), dry_run, needs: needs.advice(), ..Maintained::default() };

@@ -1,16 +1,22 @@
 //! The files that snapshots can reach, and deleting those that none can.
 
+use std::borrow::Cow;
+use std::path::PathBuf;
+
 use foldhash::{HashMap, HashSet};
 use keyberg_table::Cache;
 use keyberg_table::manifest::{Content, ContentFile, ManifestInfo, read_manifest, read_manifest_list};
 use keyberg_table::metadata::{Metadata, Snapshot};
-use keyberg_table::storage::{Storage, canonical};
+use keyberg_table::storage::{Storage, canonical, is_inside};
 use serde::Serialize;
 
-use crate::{Error, ErrorKind, Result};
+use crate::schema::list_names;
+use crate::{Error, ErrorKind, Result, Table};
 
 /// Manifests and lists are read this many at a time, so that memory follows the files and not their mentions.
 const AT_ONCE: usize = 64;
+/// Linux follows no more links in a row.
+const MOST_LINKS: usize = 40;
 
 /// Files that were deleted, or would be in a dry run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -35,7 +41,8 @@ impl Removed {
 }
 
 /// Refuses a table whose files may belong to others.
-pub(super) fn check_collectable(metadata: &Metadata) -> Result<()> {
+pub(super) fn check_collectable(table: &Table, metadata: &Metadata) -> Result<()> {
+    table.warehouse.catalog.check_owner(metadata)?;
     match is_collectable(metadata)? {
         true => Ok(()),
         false => Err(Error::input(
@@ -47,6 +54,10 @@ pub(super) fn check_collectable(metadata: &Metadata) -> Result<()> {
 
 pub(crate) fn is_collectable(metadata: &Metadata) -> Result<bool> {
     metadata.property_or("gc.enabled", true)
+}
+
+pub(super) fn file_name(location: &str) -> &str {
+    location.rsplit('/').next().unwrap_or(location)
 }
 
 /// What to make of a manifest or list that is not there.
@@ -77,6 +88,14 @@ impl<'a> Reach<'a> {
         self.files.insert(canonical(location), (location.to_owned(), size)).is_none()
     }
 
+    /// Adds all that a table needs, whose current metadata is in `file`.
+    pub fn add_table(&mut self, file: &str, metadata: &Metadata, missing: IfMissing) -> Result<()> {
+        let earlier = metadata.metadata_log().iter().map(|entry| entry.metadata_file.as_str());
+        let statistics = metadata.statistics_files().map(|(_, file)| file);
+        earlier.chain(statistics).chain([file]).for_each(|file| _ = self.add(file, 0));
+        self.add_snapshots(metadata, &metadata.snapshots().iter().collect::<Vec<_>>(), missing)
+    }
+
     /// Adds the lists, manifests, statistics and live files of snapshots.
     pub fn add_snapshots(&mut self, metadata: &Metadata, snapshots: &[&Snapshot], missing: IfMissing) -> Result<()> {
         let (storage, cache) = (self.storage, self.cache);
@@ -93,6 +112,35 @@ impl<'a> Reach<'a> {
         let ids: HashSet<i64> = snapshots.iter().map(|snapshot| snapshot.id()).collect();
         metadata.statistics_files().filter(|(id, _)| ids.contains(id)).for_each(|(_, file)| _ = self.add(file, 0));
         Ok(())
+    }
+
+    /// The files' names. Names are what is compared, because links, mounts and aliases give a folder more spellings
+    /// than can be known.
+    pub fn names(&self) -> HashSet<Cow<'_, str>> {
+        self.files.keys().map(|location| file_name(location).into()).collect()
+    }
+
+    /// Also the names that the local data files lead to, if they are links. It costs a system call for each.
+    pub fn names_through_links(&self) -> HashSet<Cow<'_, str>> {
+        let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+        let mut names = self.names();
+        for file in self.data.iter().filter(|file| !self.storage.is_remote(&file.file_path)) {
+            let targets = std::iter::successors(follow(&canonical(&file.file_path).into()), follow).take(MOST_LINKS);
+            names.extend(targets.filter_map(|target| Some(target.file_name()?.to_str()?.to_owned().into())));
+        }
+        names
+    }
+
+    /// Takes out the data files that lie outside the table's folders: they were imported, and others may need them.
+    /// Returns a warning that names them.
+    pub fn spare_imports(&mut self, metadata: &Metadata) -> Option<String> {
+        let data_folder = metadata.folder("write.data.path", "data");
+        let is_imported = |file: &&String| !is_inside(file, metadata.location()) && !is_inside(file, &data_folder);
+        let imports = self.data.iter().map(|file| &file.file_path).filter(is_imported);
+        let mut spared: Vec<_> = imports.filter(|file| self.files.remove(&canonical(file)).is_some()).collect();
+        spared.sort_unstable();
+        (!spared.is_empty())
+            .then(|| format!("data files outside the table's folders are not deleted: {}", list_names(&spared)))
     }
 
     fn add_manifests(&mut self, metadata: &Metadata, infos: &[ManifestInfo], missing: IfMissing) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use iceberg::spec::SnapshotRetention;
-use keyberg_table::metadata::{MAIN_BRANCH, Metadata, Update};
+use keyberg_table::metadata::{MAIN_BRANCH, Metadata, Snapshot, Update};
 
 use crate::Result;
 
@@ -68,7 +68,7 @@ impl Retention {
             };
             let count = min_snapshots_to_keep.map_or(self.count, |count| count.max(1) as usize);
             let cutoff = max_snapshot_age_ms.map(|age| self.now_ms.saturating_sub(age)).or(self.cutoff_ms);
-            for (position, snapshot) in metadata.ancestors(reference.snapshot_id).enumerate() {
+            for (position, snapshot) in lineage(metadata, reference.snapshot_id).enumerate() {
                 referenced.insert(snapshot.id());
                 if position < count || cutoff.is_some_and(|cutoff| snapshot.timestamp_ms() > cutoff) {
                     kept.insert(snapshot.id());
@@ -84,4 +84,17 @@ impl Retention {
         expired.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
         Ok(Outlived { snapshots: expired.iter().map(|snapshot| snapshot.id()).collect(), refs })
     }
+}
+
+/// A branch's snapshots, newest first. Where one was expired from their midst, the log says what was current before.
+fn lineage(metadata: &Metadata, head: i64) -> impl Iterator<Item = &Snapshot> {
+    let logged_before = move |child: &Snapshot| {
+        let log = metadata.snapshot_log();
+        let first_entry = log.iter().position(|entry| entry.snapshot_id == child.id())?;
+        log[..first_entry].iter().rev().find_map(|entry| metadata.snapshot(entry.snapshot_id))
+    };
+    let parent = move |child: &Snapshot| metadata.snapshot(child.parent_id()?);
+    // The bound ends a cycle in a damaged file.
+    std::iter::successors(metadata.snapshot(head), move |child| parent(child).or_else(|| logged_before(child)))
+        .take(metadata.snapshots().len())
 }

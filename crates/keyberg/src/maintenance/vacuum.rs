@@ -11,7 +11,8 @@ use keyberg_table::metadata::Metadata;
 use keyberg_table::storage::{Object, canonical};
 use serde::{Deserialize, Serialize};
 
-use super::reach::{IfMissing, Reach, Removed, check_collectable};
+use super::others::{Others, is_in_nested_table, left_alone};
+use super::reach::{IfMissing, Reach, Removed, check_collectable, file_name};
 use crate::syntax::parse_duration;
 use crate::{Error, ErrorKind, Job, Result, Table};
 
@@ -65,7 +66,7 @@ pub(super) fn run(table: &Table, options: &VacuumOptions) -> Result<Vacuumed> {
         ));
     }
     let (cutoff, first) = (SystemTime::now().checked_sub(age), table.load()?);
-    check_collectable(&first.metadata)?;
+    check_collectable(table, &first.metadata)?;
     // The listing comes before the metadata, so that whatever is committed meanwhile counts as referred to.
     let listing = first.storage.list(first.metadata.location())?;
     let mut report = Vacuumed {
@@ -74,7 +75,7 @@ pub(super) fn run(table: &Table, options: &VacuumOptions) -> Result<Vacuumed> {
         files_listed: listing.len(),
         ..Vacuumed::default()
     };
-    let (orphans, warnings) = table.until_committed(|version| {
+    let (mut orphans, mut warnings) = table.until_committed(|version| {
         if (version.metadata.uuid(), version.metadata.location()) != (first.metadata.uuid(), first.metadata.location())
         {
             return Err(Error::new(ErrorKind::Conflict, "the table was replaced or moved meanwhile; run again"));
@@ -89,7 +90,13 @@ pub(super) fn run(table: &Table, options: &VacuumOptions) -> Result<Vacuumed> {
             found => found.map(Some).map_err(|error| error.context("nothing was deleted")),
         }
     })?;
-    let (old, young): (Vec<&Object>, Vec<_>) = orphans.into_iter().partition(|file| Some(file.modified) <= cutoff);
+    let is_old = |file: &&Object| Some(file.modified) <= cutoff;
+    if orphans.iter().any(is_old) {
+        let others = Others::of(table, &first.metadata)?;
+        others.refuse_twin()?;
+        warnings.extend(others.spare(&mut orphans).map_err(|error| error.context("nothing was deleted"))?);
+    }
+    let (old, young): (Vec<_>, Vec<_>) = orphans.into_iter().partition(is_old);
     report.removed = Removed::new(old.into_iter().map(|file| (file.location.clone(), file.size)));
     if !options.dry_run {
         report.removed.delete(&first.storage)?;
@@ -101,81 +108,34 @@ fn has_expired(before: &Metadata, after: &Metadata) -> bool {
     before.snapshots().iter().any(|snapshot| after.snapshot(snapshot.id()).is_none())
 }
 
-fn file_name(location: &str) -> &str {
-    location.rsplit('/').next().unwrap_or(location)
-}
-
-fn is_inside(location: &str, folder: &str) -> bool {
-    canonical(location).strip_prefix(&canonical(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
 fn is_metadata(location: &str) -> bool {
     location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
 }
 
-/// The listed files that neither this table nor a neighbour needs, and a word on each neighbour.
+/// The listed files that no table with metadata in the folder needs, and a word on each other such table.
 fn orphans<'a>(table: &Table, version: &Version, listing: &'a [Object]) -> Result<(Vec<&'a Object>, Vec<String>)> {
     let (metadata, cache) = (&version.metadata, &table.warehouse.cache);
-    let (mut reach, mut warnings, mut nested) = (Reach::new(&version.storage, cache), Vec::new(), Vec::new());
-    add_table(&mut reach, &version.metadata_location, metadata, IfMissing::Fail)?;
-    let mut neighbours = registered_neighbours(table, metadata)?;
-    neighbours.iter().try_for_each(|(file, other)| add_table(&mut reach, file, other, IfMissing::Fail))?;
-    for (file, other) in stray_neighbours(version, listing, &mut reach)? {
-        add_table(&mut reach, &file, &other, IfMissing::Skip)?;
-        neighbours.push((file, other));
-    }
-    for (file, other) in &neighbours {
-        warnings.push(format!("the files of another table are left alone: {file}"));
-        nested.extend(Some(other.location()).filter(|folder| !is_inside(metadata.location(), folder)));
-    }
+    let mut reach = Reach::new(&version.storage, cache);
+    reach.add_table(&version.metadata_location, metadata, IfMissing::Fail)?;
+    let neighbours = stray_neighbours(version, listing, &mut reach)?;
+    neighbours.iter().try_for_each(|(file, other)| reach.add_table(file, other, IfMissing::Skip))?;
     let view = View::at(metadata.clone(), None, &version.storage, cache)?;
     let dead_segments: HashSet<_> =
         Index::unreachable(&view, reach.data.iter())?.into_iter().map(|(file, _)| canonical(&file)).collect();
-    // Names are compared, because links, mounts and aliases give a folder more spellings than can be known.
-    let needed: HashSet<&str> = reach.files.keys().map(|location| file_name(location)).collect();
+    let needed = reach.names_through_links();
     let is_orphan = |file: &&Object| {
         let (location, name) = (&file.location, file_name(&file.location));
         !needed.contains(name)
             && !POINTERS.iter().any(|ending| name.ends_with(ending))
-            && !nested.iter().any(|folder| is_inside(location, folder))
+            && !neighbours.iter().any(|(_, other)| is_in_nested_table(location, other, metadata))
             && (!index::is_segment_file(location) || dead_segments.contains(&canonical(location)))
     };
+    let warnings = neighbours.iter().map(|(file, _)| left_alone(file)).collect();
     Ok((listing.iter().filter(is_orphan).collect(), warnings))
 }
 
-fn add_table(reach: &mut Reach<'_>, file: &str, metadata: &Metadata, missing: IfMissing) -> Result<()> {
-    let earlier = metadata.metadata_log().iter().map(|entry| entry.metadata_file.as_str());
-    earlier
-        .chain(metadata.statistics_files().map(|(_, file)| file))
-        .chain([file])
-        .for_each(|file| _ = reach.add(file, 0));
-    reach.add_snapshots(metadata, &metadata.snapshots().iter().collect::<Vec<_>>(), missing)
-}
-
-/// The catalog's other tables whose folders overlap this one's, each with its metadata file.
-fn registered_neighbours(table: &Table, ours: &Metadata) -> Result<Vec<(String, Arc<Metadata>)>> {
-    let catalog = &table.warehouse.catalog;
-    let names: Vec<_> = catalog.list()?.into_iter().filter(|name| name != table.name()).collect();
-    let neighbours = table.warehouse.storage.map_io(ours.location(), &names, |name| {
-        let loaded = match catalog.load(name, None) {
-            // If it lives here, its metadata file is in the listing.
-            Err(error) if error.kind() == ErrorKind::Unsupported => None,
-            loaded => {
-                loaded.map_err(|error| error.context(format!("cannot tell whether {name} shares this folder")))?
-            }
-        };
-        let overlaps = |Version { metadata, .. }: &Version| {
-            let folders =
-                [metadata.location().into(), metadata.folder("write.data.path", "data"), metadata.metadata_folder()];
-            folders.iter().any(|folder| is_inside(folder, ours.location()) || is_inside(ours.location(), folder))
-        };
-        Ok(loaded.filter(overlaps).map(|other| (other.metadata_location, other.metadata)))
-    })?;
-    Ok(neighbours.into_iter().flatten().collect())
-}
-
-/// The newest metadata of each other table that has some in the listing: one that was dropped and may be registered
-/// again, or one of another catalog. All their metadata files are added to `reach`.
+/// The newest metadata of each other table that has some in the listing, even one that was dropped and may be
+/// registered again, or one of another catalog. All their metadata files are added to `reach`.
 fn stray_neighbours(
     version: &Version,
     listing: &[Object],

@@ -83,7 +83,15 @@ fn chosen(mut loads: Vec<Load>, only: Option<&[String]>) -> Result<Vec<Load>> {
         let known: Vec<_> = loads.iter().map(|load| load.table.name().to_string()).collect();
         return Err(Error::input(format!("the model has no table {name}; its tables are {}", list_names(&known))));
     }
-    loads.retain(|load| only.iter().any(|name| is_called(load, name)));
+    let is_chosen = |load: &Load| only.iter().any(|name| is_called(load, name));
+    // Hash keys that are made otherwise than a parent's stored ones would point at nothing.
+    let parents: BTreeSet<_> = loads.iter().filter(|load| is_chosen(load)).flat_map(|load| &load.parents).collect();
+    for parent in parents.into_iter().map(|&at| &loads[at]).filter(|parent| !is_chosen(parent)) {
+        parent
+            .check_definition()
+            .map_err(|error| error.context(format!("{} ({})", parent.table.name(), parent.place)))?;
+    }
+    loads.retain(is_chosen);
     Ok(loads)
 }
 
@@ -113,7 +121,7 @@ fn load_all(
         write_rejects(path, stage.rejected())?;
     }
     let mut report = VaultReport { tables: Vec::new(), rejected: stage.rejected().count() as u64 };
-    for Load { table, place, form, key, layout, feeds } in loads {
+    for Load { table, place, form, key, layout, feeds, .. } in loads {
         let input = feeds.iter().map(|feed| stage.input(feed, &options.read)).fold(Input::default(), Input::and);
         let options = WriteOptions {
             key,

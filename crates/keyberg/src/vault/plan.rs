@@ -1,5 +1,7 @@
 //! Turns a model into what to stage, and a load for each table.
 
+use std::collections::BTreeMap;
+
 use keyberg_hash::Profile;
 
 use super::link::Link;
@@ -8,6 +10,7 @@ use super::satellite::Satellite;
 use super::sources::Sources;
 use super::staged::{Staged, Stager};
 use super::{Hub, Loading, Model, VaultOptions};
+use crate::definition::State;
 use crate::input::OpenSource;
 use crate::pipeline::Form;
 use crate::schema::{Draft, list_names, position_of};
@@ -26,6 +29,17 @@ pub(super) struct Load {
     pub layout: TableOptions,
     /// A hub has one feed for each role that it plays.
     pub feeds: Vec<Feed>,
+    /// The positions of the loads whose hash keys it takes: a link's hubs, and a satellite's parent and its hubs.
+    pub parents: Vec<usize>,
+}
+
+impl Load {
+    /// Refuses, as the load itself would, a table that is defined otherwise than in the model.
+    pub fn check_definition(&self) -> Result<()> {
+        let Some(version) = self.table.load_if_exists()? else { return Ok(()) };
+        let Some(state) = State::of(&version.metadata)? else { return Ok(()) };
+        self.form.check(&self.key, &state.definition(&version.metadata)?, &Draft::of(&version.metadata))
+    }
 }
 
 /// A table of the model, and the columns that it has now.
@@ -41,6 +55,8 @@ pub(super) struct Planner<'a> {
     loading: Loading,
     stager: Stager,
     loads: Vec<Load>,
+    /// Where each hub and link is in `loads`.
+    positions: BTreeMap<String, usize>,
 }
 
 /// A hub or link as its satellites see it: the name of its hash key, and that key's staged column.
@@ -64,7 +80,8 @@ impl<'a> Planner<'a> {
         let sources = Sources::new(sources, model, options, &loading)?;
         let stager =
             Stager { columns: Vec::new(), recipe: file.hashing.key_recipe(), normalize: file.hashing.folding() };
-        let mut planner = Self { warehouse, model, sources, loading, stager, loads: Vec::new() };
+        let mut planner =
+            Self { warehouse, model, sources, loading, stager, loads: Vec::new(), positions: BTreeMap::new() };
         in_order(&file.hubs).into_iter().try_for_each(|(name, hub)| planner.hub(name, hub))?;
         in_order(&file.links).into_iter().try_for_each(|(name, link)| planner.link(name, link))?;
         in_order(&file.satellites).into_iter().try_for_each(|(name, entry)| planner.satellite(name, entry))?;
@@ -127,6 +144,7 @@ impl<'a> Planner<'a> {
         target: Target,
         load: (Box<dyn Form>, KeyOptions, TableOptions),
         feeds: Vec<Feed>,
+        parents: &[&str],
     ) -> Result<()> {
         let (table, (form, key, layout)) = (target.table, load);
         let is_new = self.loads.iter().all(|load| load.table.name() != table.name());
@@ -140,7 +158,9 @@ impl<'a> Planner<'a> {
                 .fault(name.span(), format_args!("'{name}' would have column {} twice", columns[at])));
         }
         let layout = TableOptions { properties: self.model.file.properties.clone(), ..layout };
-        self.loads.push(Load { table, place: self.model.place(name.span()), form, key, layout, feeds });
+        let parents = parents.iter().filter_map(|parent| self.positions.get(*parent));
+        let parents = parents.flat_map(|at| self.loads[*at].parents.iter().chain([at])).copied().collect();
+        self.loads.push(Load { table, place: self.model.place(name.span()), form, key, layout, feeds, parents });
         Ok(())
     }
 
@@ -166,7 +186,8 @@ impl<'a> Planner<'a> {
         };
         let form = Box::new(Hub { loading: self.loading.clone(), ..Hub::default() });
         let layout = TableOptions { partition_by: entry.partition_by.clone(), ..TableOptions::default() };
-        self.push(name, target, (form, options, layout), feeds)
+        self.positions.insert(name.get_ref().clone(), self.loads.len());
+        self.push(name, target, (form, options, layout), feeds, &[])
     }
 
     /// A link's own hash key, its hubs' hash keys and its dependent columns.
@@ -204,7 +225,9 @@ impl<'a> Planner<'a> {
         let (key, layout) = keyed_by_hash(&feed[0].0, &entry.partition_by);
         let key = KeyOptions { normalize: Some(self.stager.normalize), diff_hash: Some(HashChoice(None)), ..key };
         feed.extend(self.provenance(&target, None)?);
-        self.push(name, target, (form, key, layout), vec![feed])
+        let hubs: Vec<&str> = self.model.roles(entry)?.iter().map(|role| role.hub).collect();
+        self.positions.insert(name.get_ref().clone(), self.loads.len());
+        self.push(name, target, (form, key, layout), vec![feed], &hubs)
     }
 
     fn parent(&mut self, name: &Name) -> Result<Parent> {
@@ -254,7 +277,7 @@ impl<'a> Planner<'a> {
         };
         let form =
             Box::new(Satellite { recipe: self.stager.recipe.clone(), keep: entry.keep, loading: self.loading.clone() });
-        self.push(name, target, (form, key, layout), vec![feed])
+        self.push(name, target, (form, key, layout), vec![feed], &[entry.parent.get_ref()])
     }
 }
 

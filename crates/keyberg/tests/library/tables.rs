@@ -144,12 +144,19 @@ fn purge_deletes_only_what_the_metadata_reaches_and_the_index() {
 }
 
 #[test]
-fn purge_refuses_a_table_that_may_share_its_files() {
+fn register_refuses_a_second_name_until_the_first_is_dropped() {
     let table = Fixture::keyed("id", "id / 1");
     let twin = table.reopen(Settings::default()).table("test.twin").wait().unwrap();
-    twin.register(table.info().wait().unwrap().metadata_location).wait().unwrap();
-    assert_refused(table.purge().wait(), &["test.twin"]);
-    twin.drop_table().wait().unwrap();
+    let location = table.info().wait().unwrap().metadata_location;
+    assert_refused(twin.register(&location).wait(), &["`drop test.t`"]);
+    table.drop_table().wait().unwrap();
+    twin.register(&location).wait().unwrap();
+    assert_eq!(rows(&twin, "id"), ["1"]);
+}
+
+#[test]
+fn purge_refuses_a_table_that_may_share_its_files() {
+    let table = Fixture::keyed("id", "id / 1");
     alter(&table, json!({"properties": {"gc.enabled": "false"}})).unwrap();
     assert_refused(table.purge().wait(), &["gc.enabled"]);
     assert_eq!(rows(&table, "id"), ["1"]);

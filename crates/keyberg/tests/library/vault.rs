@@ -209,6 +209,25 @@ fn only_the_columns_of_the_chosen_tables_are_read() {
 }
 
 #[test]
+fn a_parent_that_is_not_loaded_still_refuses_other_hash_keys() {
+    let (vault, batch) = (Vault::new(), "1,q,A,5,2024-01-01");
+    let model = ORDERS.replace(r#"key = ["order"]"#, r#"key = ["order", "city"]"#);
+    vault.orders(&model, batch).unwrap();
+    let load = |model: &str, only: &str| {
+        let options = VaultOptions { only: Some(vec![only.into()]), ..VaultOptions::default() };
+        let input = csv(&format!("order,customer,city,amount,at / {batch}"));
+        vault.0.vault(Model::parse("model.toml", model).unwrap(), input, options).wait()
+    };
+    let other_link = model.replace(r#"["order", "customer"]"#, r#"["customer", "order"]"#);
+    refused(load(&other_link, "sat_sale"), "link_sale (model.toml");
+    let other_hub = model.replace(r#"["order", "city"]"#, r#"["city", "order"]"#);
+    refused(load(&other_hub, "link_sale"), "hub_order (model.toml");
+    refused(load(&other_hub, "sat_sale"), "hub_order (model.toml");
+    load(&other_link, "sat_customer").unwrap();
+    assert_eq!(vault.rows("sat_sale", "amount"), ["5"]);
+}
+
+#[test]
 fn a_run_that_stops_halfway_is_completed_by_the_next() {
     let vault = Vault::new();
     let batch = "1,q,A,5,2024-01-01 / 2,q,B,7,2024-01-01";

@@ -4,6 +4,7 @@ mod compact;
 mod expire;
 mod maintain;
 mod refs;
+mod sharing;
 mod upkeep;
 mod vacuum;
 
