@@ -72,8 +72,16 @@ def work(name: str, job: Job, home: Path, parent: Connection) -> None:
         parent.send(figure)
 
 
+def warm_up(job: Job) -> None:
+    """Put the inputs in the page cache, so that the first engine does not pay for the others."""
+    for path in filter(Path.is_file, job.data.rglob("*")):
+        path.read_bytes()
+    os.sync()
+
+
 def measure(name: str, job: Job, limit: float) -> Result:
     """An engine's figures. They have no `totals` if it failed, or took more than `limit` seconds for a step."""
+    warm_up(job)
     context = multiprocessing.get_context("spawn")
     receive, send = context.Pipe(duplex=False)
     result: Result = {}

@@ -33,7 +33,9 @@ pub fn transform(transform: &Transform, values: &ArrayRef) -> Result<ArrayRef> {
     };
     let fits = match values.data_type() {
         DataType::Decimal128(precision, _) if let Some(decimals) = result.as_primitive_opt::<Decimal128Type>() => {
-            decimals.validate_decimal_precision(*precision).is_ok()
+            // Rounding down may add a digit, which does no harm while the manifest's bytes hold it.
+            let least = i128::MIN >> (128 - 8 * Type::decimal_required_bytes((*precision).into())?);
+            arrow::compute::min(decimals).is_none_or(|lowest| lowest >= least)
         }
         _ => *transform == Transform::Void || result.logical_null_count() == values.logical_null_count(),
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use keyberg::arrow::array::{
-    ArrayRef, Date32Array, Int32Array, RecordBatch, RecordBatchIterator, TimestampMicrosecondArray,
+    ArrayRef, Date32Array, Decimal128Array, Int32Array, RecordBatch, RecordBatchIterator, TimestampMicrosecondArray,
 };
 use keyberg::{Control, Equals, ErrorKind, Input, Missing, Settings};
 use keyberg_table::manifest::Content;
@@ -176,12 +176,14 @@ fn rejects_do_not_overwrite_the_input() {
 
 #[test]
 fn a_value_that_has_no_partition_is_refused() {
-    let infinity: [(&str, ArrayRef); 3] = [
+    let lowest = Decimal128Array::from(vec![-99]).with_precision_and_scale(2, 2).unwrap();
+    let cases: [(&str, ArrayRef); 4] = [
+        ("truncate(70, c)", Arc::new(lowest)),
         ("month(c)", Arc::new(Date32Array::from(vec![i32::MAX]))),
         ("year(c)", Arc::new(TimestampMicrosecondArray::from(vec![i64::MAX]))),
         ("hour(c)", Arc::new(TimestampMicrosecondArray::from(vec![i64::MAX]))),
     ];
-    for (transform, values) in infinity {
+    for (transform, values) in cases {
         let batch = RecordBatch::try_from_iter([("c", values)]).unwrap();
         assert_refused(Fixture::new().merge(batch).key(["c"]).partition_by([transform]).wait(), &["out of range"]);
     }
