@@ -21,7 +21,7 @@ SHAPES = [
     "format=v3",
     "format=copy-on-write",
 ]
-INTERFACES = "keyberg,keyberg-library,keyberg-sql,keyberg-python"
+INTERFACES = "keyberg,keyberg-library,keyberg-sql,keyberg-python,keyberg:plain"
 # DuckDB cannot copy on write, so that table meets an engine that does.
 PEERS = {"format=copy-on-write": "delta-rs:plain"}
 DUCKDB = "ducklake:plain,duckdb-iceberg:plain"
